@@ -1,0 +1,1 @@
+"""What people touch: the API, the CLI, the local stack and the demo."""

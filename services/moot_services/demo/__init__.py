@@ -1,0 +1,1 @@
+"""A whole campaign on a bundled project, with scripted models."""

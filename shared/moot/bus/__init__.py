@@ -1,0 +1,1 @@
+"""Events and A2A messages: committed to Postgres, carried by Redis."""

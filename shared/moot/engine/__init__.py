@@ -1,0 +1,1 @@
+"""Moves campaigns forward: the protocols decide, the engine commits and dispatches."""

@@ -1,0 +1,1 @@
+"""What runs on a worker: turns, model calls, tools, sandboxes and evidence."""

@@ -1,0 +1,1 @@
+"""Reruns the checks behind claims."""

@@ -1,0 +1,1 @@
+"""Keeps leases alive and re-sends what is overdue."""

@@ -1,0 +1,71 @@
+"""One command in one disposable sandbox. Nothing but the returned changes outlives it."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from moot.config import SandboxConfig
+from moot.errors import MootError
+
+
+@dataclass(frozen=True)
+class File:
+    content: bytes  # the target, for a link
+    kind: Literal["file", "executable", "link", "folder"] = "file"
+
+
+# How a workspace differs from the snapshot, by relative path. None means deleted.
+Changes = Mapping[str, File | None]
+
+
+@dataclass(frozen=True)
+class Environment:
+    """What a command finds around the project."""
+
+    image: str | None = None
+    toolchain: tuple[Path, ...] = ()  # host folders, read-only
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str  # unique, and safe as a container or file name
+    command: str  # for `sh -c`, in the project's root
+    tree: Path  # the snapshot's files on this host, which are never written to
+    limits: SandboxConfig
+    environment: Environment = field(default_factory=Environment)
+    changes: Changes = field(default_factory=dict)  # applied before the command
+    without_project: bool = False  # the control: the same surroundings and `changes`, but none of `tree`
+    keep_changes: bool = False
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+
+Cap = Literal["time", "memory", "processes", "disk", "output"]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    exit_code: int | None  # None when the command was stopped
+    output: str  # stdout and stderr as they came, up to the output cap
+    cap: Cap | None  # the limit that the command ran into
+    seconds: float
+    changes: Changes | None = None  # since the snapshot, `Job.changes` included; None if not asked for or not saved
+
+
+class SandboxError(MootError):
+    """The sandbox could not start, or could not be proven gone."""
+
+
+class Backend(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def describe(self, environment: Environment, limits: SandboxConfig) -> str:
+        """Get the environment ready and name it for the record. Raises SandboxError if it cannot be used."""
+
+    def run(self, job: Job) -> Outcome:
+        """Returns only when the sandbox is proven gone."""
+
+    def remove(self, name: str) -> None:
+        """End what a dead worker left under this name, and prove it gone. Does nothing if there is nothing."""

@@ -1,0 +1,1 @@
+"""One member's turn: model calls and tools, each step committed."""

@@ -51,6 +51,7 @@ class Outcome:
     cap: Cap | None  # the limit that the command ran into
     seconds: float
     changes: Changes | None = None  # since the snapshot, `Job.changes` included; None if not asked for or not saved
+    left_out: tuple[str, ...] = ()  # what `changes` cannot hold: pipes, sockets and names that are not UTF-8
 
 
 class SandboxError(MootError):

@@ -1,0 +1,105 @@
+"""Which Python modules are the project's own, so that no installed copy can stand in for them."""
+
+import re
+import sys
+import tomllib
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from moot_workers.sandbox.toolchain import Layout
+from moot_workers.sandbox.tree import Tree
+from moot_workers.sandbox.types import File
+
+GUARD = Path(__file__).with_name("guard.py").read_text()
+BUILD_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
+NOT_THE_PROJECT = {"test", "tests", "testdata", "fixtures", "examples", "docs", "vendor", "third_party"}
+MAX_DEPTH = 3  # of a package's folder in a monorepo, and of a namespace package
+PACKAGE_DIR = re.compile(r"""package_dir\s*=\s*(?:\{\s*['"]{2}\s*:\s*['"]|=\s*)([\w./-]+)""")
+
+
+def guard(tree: Tree, layout: Layout) -> dict[str, File]:
+    """The files that put `guard.py` into each Python of the sandbox."""
+    roots, modules = _project(tree, tuple(_editable_folders(layout)))
+    hooks = {"/moot/python/sitecustomize.py": False, **layout.hooks}  # the first is on PYTHONPATH
+    return {
+        place: File(f"{GUARD}\n\ninstall({roots!a}, {modules!a}, {[*layout.sites] if adds else []!a})\n".encode())
+        for place, adds in hooks.items()
+    }
+
+
+def _editable_folders(layout: Layout) -> Iterator[str]:
+    for site in layout.sites.values():
+        for file in sorted(site.glob("*.pth")):
+            with suppress(OSError):  # Python skips one that it cannot read, too
+                yield from (line for line in file.read_text("utf-8-sig", "replace").splitlines() if line[:1] == "/")
+
+
+@lru_cache(maxsize=16)
+def _project(tree: Tree, editable: tuple[str, ...]) -> tuple[list[str], list[str]]:
+    """The folders that go on `sys.path`, and the modules found there."""
+    candidates = [PurePosixPath(), PurePosixPath("src")]
+    for path, kind in tree.kinds.items():
+        if path.endswith(BUILD_FILES) and kind != "link" and kind != "folder" and path.count("/") <= MAX_DEPTH:
+            file = PurePosixPath(path)
+            if file.name in BUILD_FILES and NOT_THE_PROJECT.isdisjoint(file.parts):
+                declared = _declared(file.name, tree.read(path).content.decode("utf-8-sig", "replace"))
+                candidates += [file.parent / folder for folder in (*declared, "src", "")]
+    for folder in map(PurePosixPath, editable):  # where the project was on the host is unknown: try each tail
+        tails = (PurePosixPath(*folder.parts[start:]) for start in range(1, len(folder.parts)))
+        candidates += [tail for tail in tails if tree.kinds.get(str(tail)) == "folder"][:1]
+    roots = [
+        root
+        for root in dict.fromkeys(candidates)
+        if not root.parts or (tree.kinds.get(str(root)) == "folder" and _is_root(tree, root))
+    ]
+    modules = {module for root in roots for module in _modules(tree, f"{root}/" if root.parts else "")}
+    return [str("/work" / root) for root in roots], sorted(modules)
+
+
+def _is_root(tree: Tree, folder: PurePosixPath) -> bool:
+    """A package is no root, though `src` often has a stray `__init__.py`."""
+    return folder.name == "src" or f"{folder}/__init__.py" not in tree.kinds
+
+
+def _declared(name: str, text: str) -> list[str]:
+    """The folders in which a build file says that its packages are."""
+    if name != "pyproject.toml":
+        return PACKAGE_DIR.findall(text)
+    try:
+        tool = tomllib.loads(text).get("tool")
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return []  # the project's own tools will say what is wrong with it
+    folders = [
+        *_strings(tool, "setuptools", "package-dir", ""),
+        *_strings(tool, "setuptools", "packages", "find", "where"),
+        *_strings(tool, "poetry", "packages", "from"),
+        *_strings(tool, "pdm", "build", "package-dir"),
+        *_strings(tool, "maturin", "python-source"),
+        *_strings(tool, "uv", "build-backend", "module-root"),
+    ]
+    for build in (("hatch", "build"), ("hatch", "build", "targets", "wheel")):
+        folders += _strings(tool, *build, "sources")
+        folders += [str(PurePosixPath(package).parent) for package in _strings(tool, *build, "packages")]
+    return [folder.lstrip("/") for folder in folders]
+
+
+def _strings(value: Any, *keys: str) -> list[str]:
+    if isinstance(value, list):
+        return [string for item in value for string in _strings(item, *keys)]
+    if keys:
+        return _strings(value.get(keys[0]), *keys[1:]) if isinstance(value, dict) else []
+    return [value] if isinstance(value, str) else []
+
+
+def _modules(tree: Tree, root: str) -> Iterator[str]:
+    """The outermost packages and modules under a root. Those in a namespace package have dotted names."""
+    for path in tree.kinds:
+        if path.endswith(".py") and path.startswith(root):
+            parts = path[len(root) : -3].removesuffix("/__init__").split("/")
+            if len(parts) > MAX_DEPTH or parts[0] in sys.stdlib_module_names or not all(map(str.isidentifier, parts)):
+                continue
+            if not any(f"{root}{'/'.join(parts[:end])}/__init__.py" in tree.kinds for end in range(1, len(parts))):
+                yield ".".join(parts)

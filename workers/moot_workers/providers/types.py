@@ -88,3 +88,7 @@ class ProviderError(MootError):
     @property
     def transient(self) -> bool:
         return self.cause in ("outage", "rate_limit", "timeout")
+
+
+class Cancelled(MootError):
+    """The caller gave up on a call. Its connection is closed, and its usage is unknown."""

@@ -1,0 +1,178 @@
+"""What every provider does, whatever its wire format."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, ClassVar
+
+import httpx2
+
+from moot.config import Endpoint
+from moot.models import Profile
+from moot_workers.providers import catalog, failures, transport
+from moot_workers.providers.catalog import Found
+from moot_workers.providers.reader import Reader, Reported
+from moot_workers.providers.types import Cancelled, ProviderError, Reply, Request
+from moot_workers.providers.wire import Events, Json, Unreadable, dumps, loads, mend
+
+LOOK_UP_SECONDS = 15
+NO_KEY = "unused"  # the SDKs look for a key in the environment unless they are given one; this is never sent
+_MISSHAPEN = (AttributeError, LookupError, TypeError, ValueError)  # from JSON that is not laid out as its format says
+
+
+class Provider(ABC):
+    """One endpoint. Every method blocks, and any number of threads may share it."""
+
+    reader: ClassVar[type[Reader]]
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.endpoint = endpoint
+        self.url = endpoint.base_url.rstrip("/")
+        self._lock = threading.RLock()
+        self._http: httpx2.AsyncClient | None = None
+        self._sdk: Any = None
+
+    def call(self, request: Request, on_text: Callable[[str], None], cancelled: threading.Event) -> Reply:
+        """One attempt. Raises `ProviderError` or `Cancelled`. `on_text` runs on the calling thread."""
+        if self._sdk is None:
+            with self._lock:
+                self._sdk = self._sdk or self.open_sdk(self.http)
+        if cancelled.is_set():
+            raise Cancelled("the call was cancelled")
+        body = dumps(self.body(request))
+        return transport.run(lambda say: self._call(request, body, say), on_text, cancelled)
+
+    def profile(self, model: str) -> Profile:
+        """Checks the key and the model id, with look-ups that cost nothing."""
+        model, settings = catalog.allowed(self.endpoint, model.strip())
+        try:
+            return catalog.profile(self.endpoint, self.describe(model), settings)
+        except _MISSHAPEN as error:
+            raise self._misshapen(error, billable=False) from error
+
+    def models(self) -> list[str]:
+        """The ids of the models that can take a seat, the best default first."""
+        try:
+            offered = self.offer()
+        except _MISSHAPEN as error:
+            raise self._misshapen(error, billable=False) from error
+        return offered if self.endpoint.config.models is None else list(self.endpoint.config.models)
+
+    # What an adapter provides
+
+    def headers(self) -> dict[str, str]:
+        return {"authorization": f"Bearer {self.endpoint.key}"} if self.endpoint.key else {}
+
+    @abstractmethod
+    def open_sdk(self, http: httpx2.AsyncClient) -> Any:
+        """Imports the SDK, which takes up to a second, and builds its client."""
+
+    @abstractmethod
+    def body(self, request: Request) -> Json: ...
+
+    @abstractmethod
+    async def send(self, sdk: Any, model: str, body: bytes, timeout: httpx2.Timeout) -> httpx2.Response:
+        """The response, unread. The body goes as bytes: the SDKs' own transforms cost more than the rest of a call."""
+
+    @abstractmethod
+    def describe(self, model: str) -> Found: ...
+
+    @abstractmethod
+    def offer(self) -> list[str]: ...
+
+    # What an adapter uses
+
+    @property
+    def http(self) -> httpx2.AsyncClient:
+        name, key, variable = self.endpoint.name, self.endpoint.key, self.endpoint.key_variable
+        if not self.endpoint.usable:
+            raise ProviderError("key", f"{name} has no key; set {variable}")
+        if key and not (key.isascii() and key.isprintable()):
+            raise ProviderError("key", f"{variable} holds a line break or a character that no key has; set it again")
+        with self._lock:
+            self._http = self._http or transport.http_client(self.endpoint, self.headers())
+            return self._http
+
+    def look_up(self, url: str, post: Json | None = None, seconds: float = LOOK_UP_SECONDS) -> Any:
+        """The JSON at a URL, or None if the server has no such page."""
+        http, timeout = self.http, httpx2.Timeout(seconds, connect=transport.CONNECT_SECONDS)
+        try:
+            response = transport.run(
+                lambda _: http.request("POST" if post else "GET", url, json=post, timeout=timeout),
+                lambda _: None,
+                threading.Event(),
+            )
+        except httpx2.HTTPError as error:
+            failure = failures.broken(self.endpoint, error)
+            raise ProviderError(failure.cause, str(failure)) from None
+        # A restricted OpenAI key may be able to call models that it cannot list.
+        if response.status_code in (404, 405, 501) or (response.is_error and b"api.model.read" in response.content):
+            return None
+        if not response.is_success:
+            raise failures.refused(self.endpoint, response.status_code, response.headers, response.content)
+        try:
+            return loads(response.content)
+        except ValueError:
+            return None
+
+    def probe(self, url: str, post: Json | None = None, seconds: float = LOOK_UP_SECONDS) -> Json:
+        """A look-up that may come to nothing."""
+        with suppress(ProviderError):
+            if isinstance(page := self.look_up(url, post, seconds), dict):
+                return page
+        return {}
+
+    async def _call(self, request: Request, body: bytes, say: Callable[[str], None]) -> Reply:
+        timeout = httpx2.Timeout(request.profile.timeout_seconds, connect=transport.CONNECT_SECONDS)
+        try:
+            response = await self.send(self._sdk, request.profile.model, body, timeout)
+        except Exception as error:
+            # Each SDK has its own exceptions, around the same response or transport error.
+            if isinstance(refusal := getattr(error, "response", None), httpx2.Response):
+                raise failures.refused(self.endpoint, refusal.status_code, refusal.headers, refusal.content) from None
+            for cause in (error, error.__cause__):
+                if isinstance(cause, httpx2.HTTPError):
+                    raise failures.broken(self.endpoint, cause) from None
+            raise
+        try:
+            return await self._read(response, self.reader(request), say)
+        finally:
+            await response.aclose()
+
+    async def _read(self, response: httpx2.Response, reader: Reader, say: Callable[[str], None]) -> Reply:
+        events = Events()
+        seen = 0
+
+        def take(values: list[Any]) -> bool:
+            nonlocal seen
+            for value in values:
+                if value.get("error"):
+                    raise Reported(value)
+                reader.take(value)
+                seen += 1
+            if text := reader.news():
+                say(mend(text))
+            return reader.whole or events.done
+
+        try:
+            try:
+                await transport.drain(response.aiter_bytes(), lambda data: take(events.feed(data)))
+                take(events.end())
+            except httpx2.HTTPError as error:
+                if reader.reason is None:  # otherwise the answer is whole, and only its usage may be missing
+                    raise failures.broken(self.endpoint, error) from None
+            if reader.reason is None and not (reader.whole or events.done):
+                message = f"{self.endpoint.name}'s reply ended before the model had finished"
+                raise ProviderError("outage", message, billable=True)
+            return reader.reply()
+        except Reported as error:
+            raise failures.reported(self.endpoint, error.payload, billable=seen > 0) from None
+        except Unreadable as error:
+            raise failures.unreadable(self.endpoint, error.data, billable=True) from None
+        except _MISSHAPEN as error:
+            raise self._misshapen(error, billable=True) from error
+
+    def _misshapen(self, error: Exception, *, billable: bool) -> ProviderError:
+        words = f"JSON of another shape ({type(error).__name__}: {error})"
+        return failures.unreadable(self.endpoint, words.encode(errors="replace"), billable=billable)

@@ -1,0 +1,164 @@
+"""Moves bytes for every call of a process, on one event loop thread.
+
+Callers block on a queue. On the loop a call can be cancelled at any point, which closes its socket, and a thousand
+waiting calls cost one timer between them.
+"""
+
+import asyncio
+import ipaddress
+import logging
+import queue
+import threading
+from collections.abc import AsyncIterator, Callable, Coroutine
+from typing import Any, TypeVar
+
+import httpx2
+
+from moot.config import Endpoint
+from moot_workers.providers.failures import address
+from moot_workers.providers.types import Cancelled, ProviderError
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+DRAIN_SECONDS = 0.08  # waking for every chunk of a stream costs more than twice the CPU
+WATCH_SECONDS = 0.2  # how soon a cancellation is noticed
+CONNECT_SECONDS = 10
+LARGEST_BODY = 128 << 20  # twice the stream of a 128,000-token reply in the wordiest format
+
+# The SDKs add headers from variables such as OPENAI_ORG_ID and ANTHROPIC_CUSTOM_HEADERS, whatever server they are
+# pointed at. Only these leave the process, beside the endpoint's own.
+_PLAIN_HEADERS = frozenset(("host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"))
+
+
+class _Loop:
+    def __init__(self) -> None:
+        self.loop = asyncio.new_event_loop()
+        self.running: dict[asyncio.Task[Any], threading.Event] = {}
+        self.watching = False
+        threading.Thread(target=self.loop.run_forever, name="moot-providers", daemon=True).start()
+
+    def start(
+        self, work: Coroutine[Any, Any, Any], cancelled: threading.Event, ended: Callable[[asyncio.Task[Any]], None]
+    ) -> None:
+        def end(task: asyncio.Task[Any]) -> None:
+            self.running.pop(task, None)
+            ended(task)
+
+        task = self.loop.create_task(work)
+        task.add_done_callback(end)
+        self.running[task] = cancelled
+        if not self.watching:
+            self.watch()
+
+    def watch(self) -> None:
+        for task, cancelled in self.running.items():
+            if cancelled.is_set():
+                task.cancel()
+        self.watching = bool(self.running)
+        if self.watching:
+            self.loop.call_later(WATCH_SECONDS, self.watch)
+
+
+_loop: _Loop | None = None
+_lock = threading.Lock()
+
+
+def run(
+    work: Callable[[Callable[[str], None]], Coroutine[Any, Any, T]],
+    on_text: Callable[[str], None],
+    cancelled: threading.Event,
+) -> T:
+    """Runs `work(say)` on the loop. What it says reaches `on_text` on the calling thread."""
+    global _loop
+    with _lock:
+        shared = _loop = _loop or _Loop()
+    inbox: queue.SimpleQueue[str | asyncio.Task[T]] = queue.SimpleQueue()
+    shared.loop.call_soon_threadsafe(shared.start, work(inbox.put), cancelled, inbox.put)
+    listening = True
+    while True:
+        items = [inbox.get()]
+        while not inbox.empty():  # a slow listener gets fewer, longer batches
+            items.append(inbox.get())
+        if listening and (text := "".join(item for item in items if isinstance(item, str))):
+            try:
+                on_text(text)
+            except Exception:
+                log.warning("a live view failed; its call goes on without it", exc_info=True)
+                listening = False
+        if isinstance(task := items[-1], asyncio.Task):
+            if task.cancelled():
+                raise Cancelled("the call was cancelled")
+            return task.result()
+
+
+async def drain(chunks: AsyncIterator[bytes], take: Callable[[bytes], bool]) -> None:
+    """Hands a streamed body to `take` in batches, until it ends or `take` says that the reply is whole.
+
+    After a pause, one read of the socket empties it. A chunk that needed a second read was waited for, so the stream
+    has been caught up with, and it is time for the next pause. A read shows as the loop having run in between.
+    """
+    loop = asyncio.get_running_loop()
+    batch: list[bytes] = []
+    ran: list[None] = []
+    reads = size = 0
+
+    def hand_over() -> bool:
+        data = b"".join(batch)
+        batch.clear()
+        return bool(data) and take(data)
+
+    loop.call_soon(ran.append, None)
+    try:
+        async with asyncio.timeout(None) as linger:
+            async for chunk in chunks:
+                batch.append(chunk)
+                size += len(chunk)
+                if not ran:
+                    continue
+                ran.clear()
+                reads += 1
+                if size > LARGEST_BODY:
+                    raise ProviderError("format", f"the reply ran past {LARGEST_BODY >> 20} MB", billable=True)
+                if reads == 2 and linger.when() is None:
+                    if hand_over():
+                        linger.reschedule(loop.time() + 1)  # reading to the end keeps the connection for reuse
+                    else:
+                        await asyncio.sleep(DRAIN_SECONDS)
+                    reads = 0
+                loop.call_soon(ran.append, None)
+    except TimeoutError:
+        pass
+    finally:
+        hand_over()
+
+
+def is_private(host: str) -> bool:
+    """Whether a host is, by its name or address, on the operator's own network."""
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return "." not in host or host.endswith((".localhost", ".local", ".internal", ".lan", ".svc", ".home.arpa"))
+
+
+def http_client(endpoint: Endpoint, own_headers: dict[str, str]) -> httpx2.AsyncClient:
+    """A client that sends this endpoint's key and no other, and follows no redirect to a place that nobody chose."""
+    try:
+        url = httpx2.URL(endpoint.base_url)
+    except httpx2.InvalidURL:
+        url = httpx2.URL()
+    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
+        message = f"{endpoint.name}'s base URL, {address(endpoint)}, is not of the form https://host/path"
+        raise ProviderError("request", message)
+    allowed = _PLAIN_HEADERS | {"authorization"} if url.userinfo else _PLAIN_HEADERS
+
+    async def own_headers_only(request: httpx2.Request) -> None:
+        kept = {name: value for name, value in request.headers.multi_items() if name in allowed}
+        request.headers = httpx2.Headers(kept | own_headers)
+
+    loopback = url.host in ("localhost", "::1", "0.0.0.0") or url.host.startswith("127.")
+    return httpx2.AsyncClient(
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=1000, keepalive_expiry=30),
+        event_hooks={"request": [own_headers_only]},
+        trust_env=not loopback,  # a proxy's loopback is not ours
+    )

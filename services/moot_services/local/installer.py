@@ -66,7 +66,8 @@ async def main(folder: Path, target: Path, names: list[str]) -> None:
             )
         prefix = target / name
         shutil.rmtree(prefix, ignore_errors=True)
-        await install(records, prefix, cache_dir=folder / "packages", client=client, reporter=Downloads(name, records))
+        reporter = Downloads(name, records)  # type: ignore[abstract]  # its empty methods are meant as defaults
+        await install(records, prefix, cache_dir=folder / "packages", client=client, reporter=reporter)
         (prefix / STAMP).write_bytes(bytes(prefix))
     if target == folder:
         shutil.rmtree(folder / "index", ignore_errors=True)

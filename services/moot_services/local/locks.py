@@ -13,7 +13,7 @@ from moot.errors import Unavailable
 
 def take(path: Path) -> int | None:
     """A descriptor that holds the lock, also in a child that inherits it; None if the lock is held already."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_CREAT, 0o600)
+    descriptor = os.open(path, os.O_RDONLY | (0 if path.is_dir() else os.O_CREAT), 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -23,7 +23,7 @@ def take(path: Path) -> int | None:
 
 
 @contextmanager
-def holding(path: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[None]:
+def holding(path: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[int]:
     descriptor = take(path)
     if descriptor is None:
         on_wait()
@@ -31,7 +31,7 @@ def holding(path: Path, on_wait: Callable[[], None] = lambda: None) -> Iterator[
         time.sleep(0.02)
         descriptor = take(path)
     try:
-        yield
+        yield descriptor
     finally:
         os.close(descriptor)
 

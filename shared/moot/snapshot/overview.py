@@ -1,0 +1,35 @@
+"""A snapshot without its list of files: what campaigns and their results say about it."""
+
+from moot.shapes import Shape
+from moot.snapshot.manifest import Baseline, Manifest, Omission
+
+
+class Overview(Shape):
+    id: str
+    project: str
+    tree: str
+    files: int
+    bytes: int
+    baseline: Baseline
+    base: str | None
+    omitted: tuple[Omission, ...]
+    masked: tuple[Omission, ...]
+
+    @classmethod
+    def of(cls, manifest: Manifest) -> "Overview":
+        return cls(
+            id=manifest.id,
+            project=manifest.project,
+            tree=manifest.tree,
+            files=len(manifest.entries),
+            bytes=sum(entry.size for entry in manifest.entries),
+            baseline=manifest.baseline,
+            base=manifest.history.base if manifest.history else None,
+            omitted=manifest.omitted,
+            masked=manifest.masked,
+        )
+
+
+class Upload(Shape):
+    id: str
+    missing: tuple[str, ...]  # digests of the blobs still to send

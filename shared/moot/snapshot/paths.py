@@ -1,0 +1,98 @@
+"""Which relative paths are safe to create under a folder. Pure, so that the rules can use it."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+from moot.errors import BadInput
+from moot.snapshot.manifest import MAX_TOTAL_BYTES, Entry, Manifest
+
+MAX_PATH_BYTES = 1000
+MAX_NAME_BYTES = 255
+MAX_DEPTH = 100
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_NOT_UTF8 = re.compile(r"[\ud800-\udfff]")
+
+
+def problem(path: str) -> str | None:
+    """Why `path` is unsafe, as words that follow it in a sentence; None if it is safe."""
+    if not path:
+        return "is empty"
+    if path.startswith("/"):
+        return "is absolute; give it relative to the project"
+    if not path.isprintable():
+        if _CONTROL.search(path):
+            return "holds a NUL byte" if "\0" in path else "holds a control character"
+        if _NOT_UTF8.search(path):
+            return "is not valid UTF-8"
+    if len(encoded := path.encode()) > MAX_PATH_BYTES:
+        return f"is longer than {MAX_PATH_BYTES:,} bytes"
+    names = encoded.lower().split(b"/")
+    if b".." in names:
+        return "holds '..'"
+    if b"." in names or b"" in names:
+        return "holds './' or '//', or ends in '/'"
+    if b".git" in names:
+        return "goes into .git"
+    if len(names) > MAX_DEPTH:
+        return f"is more than {MAX_DEPTH} folders deep"
+    if max(map(len, names)) > MAX_NAME_BYTES:
+        return f"holds a name longer than {MAX_NAME_BYTES} bytes"
+    return None
+
+
+def shown(path: str) -> str:
+    """`path` as valid text on one line: control characters and bytes that are not UTF-8 are escaped."""
+    text = path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", text)
+
+
+def folded(path: str) -> str:
+    """Equal for two paths that a file system which ignores letter case, as on macOS, takes for one."""
+    return unicodedata.normalize("NFD", path).casefold()
+
+
+def folders(paths: Iterable[str]) -> set[str]:
+    """Every folder that holds one of `paths`, at any depth."""
+    found = {""}
+    for path in paths:
+        while (path := path.rpartition("/")[0]) not in found:
+            found.add(path)
+    return found - {""}
+
+
+def shadowing_links(entries: Sequence[Entry]) -> set[str]:
+    """Links that something else would be written through, on a file system that ignores letter case."""
+    links = {entry.path for entry in entries if entry.kind == "link"}
+    if not links:
+        return set()
+    others = {folded(entry.path) for entry in entries if entry.kind != "link"}
+    others |= folders(folded(entry.path) for entry in entries)
+    return {link for link in links if folded(link) in others}
+
+
+def check(manifest: Manifest) -> None:
+    """Refuses a manifest whose files could not all be written inside one folder, within the limits."""
+    paths: set[str] = set()
+    sizes = manifest.blobs
+    for entry in manifest.entries:
+        if reason := problem(entry.path):
+            raise _refusal(entry.path, reason)
+        if entry.path in paths:
+            raise _refusal(entry.path, "is listed twice")
+        if entry.size != sizes[entry.digest]:
+            raise _refusal(entry.path, "has the digest of another entry, but not its size")
+        if entry.kind == "link" and not 0 < entry.size <= MAX_PATH_BYTES:
+            raise _refusal(entry.path, f"is a link whose target is empty or longer than {MAX_PATH_BYTES:,} bytes")
+        paths.add(entry.path)
+    if clashes := paths & folders(paths):
+        raise _refusal(min(clashes), "is a file or a link, yet another path goes through it")
+    if clashes := shadowing_links(manifest.entries):
+        raise _refusal(min(clashes), "is a link that differs from another path only in letter case")
+    if (total := sum(entry.size for entry in manifest.entries)) > MAX_TOTAL_BYTES:
+        raise BadInput(f"the snapshot holds {total:,} bytes, and the limit is {MAX_TOTAL_BYTES:,}; leave files out")
+
+
+def _refusal(path: str, reason: str) -> BadInput:
+    return BadInput(f"the snapshot's path {path[:200]!r} {reason}")

@@ -16,7 +16,7 @@ __all__ = ["named", "select"]
 
 def select(config: SandboxConfig, environment: Environment, bubblewrap: Path | None) -> Backend:
     """The first backend that works here and suits the environment."""
-    causes = []
+    causes: list[str] = []
     for name in ("docker", "bubblewrap") if config.backend == "auto" else (config.backend,):
         if name == "bubblewrap" and environment.image:
             fix = "Start Docker" if causes else 'Set sandbox.backend = "auto" in config.toml'

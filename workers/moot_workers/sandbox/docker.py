@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import socket
 import tempfile
 import threading
 import time
@@ -112,7 +113,7 @@ class Docker:
         return image, layout
 
     def _image(self, name: str) -> Image:
-        client = self.check()
+        client: Any = self.check()
         try:
             try:
                 found = client.inspect_image(name)
@@ -238,7 +239,7 @@ def _exchange(client: docker.APIClient, container: str, session: Session) -> Non
 
     def receive() -> None:
         with suppress(OSError):
-            for channel, data in frames_iter(connection, tty=False):
+            for channel, data in frames_iter(connection, tty=False):  # type: ignore[no-untyped-call]
                 if stopping.is_set():
                     return
                 (session.on_output if channel == STDOUT else session.on_report)(data)
@@ -254,7 +255,7 @@ def _exchange(client: docker.APIClient, container: str, session: Session) -> Non
     finally:
         stopping.set()
         with suppress(OSError):
-            connection.shutdown(2)
+            connection.shutdown(socket.SHUT_RDWR)
         sender.join()
         receiver.join()
         stream._response.close()

@@ -17,6 +17,7 @@ GUARD = Path(__file__).with_name("guard.py").read_text()
 BUILD_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 NOT_THE_PROJECT = {"test", "tests", "testdata", "fixtures", "examples", "docs", "vendor", "third_party"}
 MAX_DEPTH = 3  # of a package's folder in a monorepo, and of a namespace package
+NAME = re.compile(r"""(?<![\w.-])name\s*=\s*['"]?([\w.-]+)""")
 PACKAGE_DIR = re.compile(r"""package_dir\s*=\s*(?:\{\s*['"]{2}\s*:\s*['"]|=\s*)([\w./-]+)""")
 
 
@@ -38,15 +39,21 @@ def _editable_folders(layout: Layout) -> Iterator[str]:
 
 
 @lru_cache(maxsize=16)
-def _project(tree: Tree, editable: tuple[str, ...]) -> tuple[list[str], list[str]]:
-    """The folders that go on `sys.path`, and the modules found there."""
+def _project(tree: Tree, editable: tuple[str, ...]) -> tuple[list[str], dict[str, str | None]]:
+    """The folders that go on `sys.path`, and the modules found there.
+
+    Each module comes with the names inside it, by which the guard tells a copy from a namesake, or with None when
+    a build file gives it as the project's name.
+    """
+    names: set[str] = set()
     candidates = [PurePosixPath(), PurePosixPath("src")]
     for path, kind in tree.kinds.items():
         if path.endswith(BUILD_FILES) and kind != "link" and kind != "folder" and path.count("/") <= MAX_DEPTH:
             file = PurePosixPath(path)
             if file.name in BUILD_FILES and NOT_THE_PROJECT.isdisjoint(file.parts):
-                declared = _declared(file.name, tree.read(path).content.decode("utf-8-sig", "replace"))
-                candidates += [file.parent / folder for folder in (*declared, "src", "")]
+                text = tree.read(path).content.decode("utf-8-sig", "replace")
+                names.update(name.lower().replace("-", "_") for name in NAME.findall(text)[:1])
+                candidates += [file.parent / folder for folder in (*_declared(file.name, text), "src", "")]
     for folder in map(PurePosixPath, editable):  # where the project was on the host is unknown: try each tail
         tails = (PurePosixPath(*folder.parts[start:]) for start in range(1, len(folder.parts)))
         candidates += [tail for tail in tails if tree.kinds.get(str(tail)) == "folder"][:1]
@@ -55,8 +62,11 @@ def _project(tree: Tree, editable: tuple[str, ...]) -> tuple[list[str], list[str
         for root in dict.fromkeys(candidates)
         if not root.parts or (tree.kinds.get(str(root)) == "folder" and _is_root(tree, root))
     ]
-    modules = {module for root in roots for module in _modules(tree, f"{root}/" if root.parts else "")}
-    return [str("/work" / root) for root in roots], sorted(modules)
+    inside: dict[str, set[str]] = {}
+    for module, child in _modules(tree, {"/".join(root.parts) for root in roots}):
+        inside.setdefault(module, set()).add(child)
+    modules = {name: None if name.lower() in names else " ".join(sorted(inside[name])) for name in inside}
+    return [str("/work" / root) for root in roots], modules
 
 
 def _is_root(tree: Tree, folder: PurePosixPath) -> bool:
@@ -94,12 +104,17 @@ def _strings(value: Any, *keys: str) -> list[str]:
     return [value] if isinstance(value, str) else []
 
 
-def _modules(tree: Tree, root: str) -> Iterator[str]:
-    """The outermost packages and modules under a root. Those in a namespace package have dotted names."""
+def _modules(tree: Tree, roots: set[str]) -> Iterator[tuple[str, str]]:
+    """For each source file, its outermost package and the name in that package which holds it.
+
+    A module outside any package stands alone. Names in a namespace package are dotted.
+    """
     for path in tree.kinds:
-        if path.endswith(".py") and path.startswith(root):
-            parts = path[len(root) : -3].removesuffix("/__init__").split("/")
-            if len(parts) > MAX_DEPTH or parts[0] in sys.stdlib_module_names or not all(map(str.isidentifier, parts)):
+        parts = path.removesuffix(".py").split("/") if path.endswith(".py") else []
+        for start in range(len(parts)):
+            if "/".join(parts[:start]) not in roots or parts[start] in sys.stdlib_module_names:
                 continue
-            if not any(f"{root}{'/'.join(parts[:end])}/__init__.py" in tree.kinds for end in range(1, len(parts))):
-                yield ".".join(parts)
+            for end in range(start + 1, min(len(parts), start + MAX_DEPTH) + 1):
+                if end == len(parts) or "/".join([*parts[:end], "__init__.py"]) in tree.kinds:
+                    yield ".".join(parts[start:end]), "".join(parts[end : end + 1])
+                    break

@@ -9,7 +9,7 @@ It starts once per command, so it imports next to nothing. Its arguments:
     TREE TMPFS_OPTIONS [FOLDER...] -- BUBBLEWRAP...     (TREE is empty for no overlay)
 """
 
-# ruff: noqa: PTH
+# ruff: noqa: PTH102, PTH123
 import ctypes
 import os
 import sys

@@ -41,7 +41,9 @@ for file in memory.events memory/memory.oom_control pids.events pids/pids.events
     [ -r "/sys/fs/cgroup/$file" ] || continue
     while read -r key count; do report="$report ${file##*/}.$key=$count"; done <"/sys/fs/cgroup/$file"
 done
-while [ "$#" -gt 1 ]; do wait; set -- /proc/[0-9]*; [ "$#" -gt 1 ] && env true; done
+wait
+# A shell reaps orphans only while it waits for a child of its own.
+while set -- /proc/[0-9]* && [ "$#" -gt 1 ]; do (:); done
 set -- $(stat -f -c '%a %c %d' /work /tmp /var/tmp /dev/shm)
 while [ "$#" -ge 3 ]; do
     [ "$1" = 0 ] || [ "$3" = 0 ] || [ "$(($2 - $3))" -gt "$files" ] && report="$report full=1"

@@ -47,18 +47,23 @@ def freed(path: Path, seconds: float = 0) -> bool:
     return True
 
 
-def evict(path: Path, ask: signal.Signals, grace: float) -> bool:
-    """Ends the process that holds the lock, and says whether there was one.
+def holder(path: Path) -> int | None:
+    """The process id that is written in a lock file. It means something only while the lock is held."""
+    try:
+        return int(path.read_text())
+    except (FileNotFoundError, ValueError):
+        return None
 
-    The file holds that process's id, which means something only while the lock is held.
-    """
+
+def evict(path: Path, ask: signal.Signals, grace: float) -> bool:
+    """Ends the process that holds the lock, and says whether there was one."""
     if not path.exists() or freed(path):
         return False
     for number, seconds in ((ask, grace), (signal.SIGKILL, 10)):
-        if pid := path.read_text():
+        if pid := holder(path):
             with suppress(ProcessLookupError):
-                os.kill(int(pid), number)
-                os.kill(int(pid), signal.SIGCONT)
+                os.kill(pid, number)
+                os.kill(pid, signal.SIGCONT)
         if freed(path, seconds):
             return True
-    raise Unavailable(f"process {pid} ({path.stem}) or a child of it does not stop; end it, then try again")
+    raise Unavailable(f"a process of {path.stem} does not stop; end what `lsof '{path}'` lists, then try again")

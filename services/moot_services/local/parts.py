@@ -72,22 +72,11 @@ class Part:
 
     def _keep(self) -> None:
         delay = FIRST_DELAY
-        while True:
+        while not self._retired:
             began = time.monotonic()
             try:
-                with self._guard:
-                    if self._retired:
-                        return
-                    process = self._start()
-                code = process.wait()
-                self.pid = None
-                self._home.lock(self.name).write_text("")
-                how = f"signal {-code}" if code < 0 else f"exit code {code}"
-                self._failure = logs.failure(
-                    f"the local stack's {self.name} ended with {how}", self._home.log(self.name), self._log_start
-                )
-                print(f"{time.strftime('%F %T')} {self.name} ended with {how}", flush=True)
-            except (OSError, Unavailable) as error:
+                self._run_once()
+            except OSError as error:
                 self._failure = Unavailable(f"the local stack's {self.name} cannot start: {error}")
             self.endings += 1
             delay = FIRST_DELAY if time.monotonic() - began > LAST_DELAY else min(2 * delay, LAST_DELAY)
@@ -95,10 +84,12 @@ class Part:
                 self._wake.clear()
                 delay = FIRST_DELAY
 
-    def _start(self) -> subprocess.Popen[bytes]:
-        lock = self._home.lock(self.name)
+    def _run_once(self) -> None:
+        lock, log_path = self._home.lock(self.name), self._home.log(self.name)
         # The process and its children inherit the lock, so it is free exactly when all of them have ended.
-        with locks.holding(lock) as held, logs.append(self._home.log(self.name)) as log:
+        with locks.holding(lock) as held, logs.append(log_path) as log, self._guard:
+            if self._retired:
+                return
             self._launch.before()
             self._log_start = log.tell()
             process = subprocess.Popen(
@@ -112,8 +103,15 @@ class Part:
                 **self._launch.options,
             )
             self.pid = process.pid
-            lock.write_text(str(process.pid))
-        return process
+            with suppress(OSError):  # on a full disk, `kill` can still end it
+                lock.write_text(str(process.pid))
+        code = process.wait()
+        self.pid = None
+        if locks.holder(lock) == process.pid:
+            lock.write_text("")
+        ending = f"{self.name} ended with " + (f"signal {-code}" if code < 0 else f"exit code {code}")
+        self._failure = logs.failure(f"the local stack's {ending}", log_path, self._log_start)
+        print(time.strftime("%F %T"), ending, flush=True)
 
 
 def stop(home: Home, names: Iterable[str] | None = None) -> bool:

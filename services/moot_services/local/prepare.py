@@ -6,11 +6,12 @@ they answer. As a process of its own, it leaves SQLAlchemy out of the supervisor
 
 import sys
 
-import psycopg
 import redis
+from sqlalchemy.exc import DBAPIError
 
 from moot.errors import MootError
 from moot.settings import Settings
+from moot.snapshot.secrets import redact
 from moot.store.setup import prepare
 
 TIMEOUT_SECONDS = 10
@@ -29,15 +30,9 @@ def main() -> None:
     except (redis.RedisError, ValueError) as error:
         sys.exit(f"cannot use Redis; check MOOT_REDIS_URL: {error}")
     try:
-        psycopg.connect(settings.database_url, connect_timeout=TIMEOUT_SECONDS).close()
-    except psycopg.OperationalError as error:
-        sys.exit(f"cannot use Postgres; check MOOT_DATABASE_URL: {error}")
-    except psycopg.ProgrammingError:  # libpq would quote the URL, password and all
-        sys.exit("MOOT_DATABASE_URL is not a URL like postgresql://USER:PASSWORD@HOST/DATABASE")
-    try:
         prepare(settings.database_url, token)
-    except MootError as error:
-        sys.exit(str(error))
+    except (MootError, DBAPIError) as error:  # libpq quotes a URL that it cannot parse, password and all
+        sys.exit(redact(f"cannot use Postgres; check MOOT_DATABASE_URL: {getattr(error, 'orig', error)}"))
 
 
 if __name__ == "__main__":

@@ -33,6 +33,10 @@ INITDB += ["--locale-provider=builtin", "--builtin-locale=C.UTF-8"]
 SPARE_IDS = range(65400, 65000, -1)
 
 
+def data_folder(home: Home) -> Path:
+    return home.postgres / "18"
+
+
 def database_url(run: RunFolder) -> str:
     return f"postgresql://moot@/postgres?host={run.postgres}&port={POSTGRES_SETTINGS['port']}"
 
@@ -51,7 +55,7 @@ class Postgres:
     def __init__(self, home: Home, run: RunFolder, programs: Path, env: Mapping[str, str]) -> None:
         self._home, self._run = home, run
         self._bin = programs / "postgres/bin"
-        self._data = home.postgres / "18"
+        self._data = data_folder(home)
         self._env = {name: value for name, value in env.items() if not name.startswith("PG")} | {"LC_ALL": "C"}
         self._root = os.geteuid() == 0
         if self._root and sys.platform != "linux":
@@ -110,8 +114,14 @@ def _inside(folder: Path, user: int | None) -> dict[str, Any]:
 def _give(folder: Path, user: int | None) -> None:
     folder.chmod(0o700)
     if user is not None and folder.stat().st_uid != user:
-        for path in (*folder.rglob("*"), folder):
-            os.lchown(path, user, user)
+        try:
+            for path in (*folder.rglob("*"), folder):
+                os.lchown(path, user, user)
+        except OSError as error:
+            raise Unavailable(
+                f"Postgres refuses to run as root, and {folder} cannot be given to another user: {error.strerror}. "
+                "Run Moot as an ordinary user, or set MOOT_DATABASE_URL to a server that you run."
+            ) from error
 
 
 def valkey(run: RunFolder, programs: Path, env: Mapping[str, str]) -> Launch:

@@ -15,6 +15,7 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from typing import Any
@@ -31,6 +32,7 @@ from moot_services.local.parts import Launch, Part
 
 READY_SECONDS = 120
 CHORES_SECONDS = 5
+STOPPED = "the local stack was stopped while it started"
 PYTHON = (sys.executable, "-P", "-m")
 # All that reaches the parts which call no provider. A key may have any name, so this lists what is let in.
 KEYLESS = re.compile(r"PATH|HOME|USER|LOGNAME|LANG|TZ|TMPDIR|(LC|XDG|SSL_CERT|LD|DYLD|COVERAGE)_\w+|(PYTHON|PG)[A-Z]+")
@@ -50,7 +52,7 @@ class Supervisor:
         self._confirmed: list[int | None] = []  # the parts' process ids when the API last vouched for them
         self._changing = threading.Lock()
         self._asked, self._started, self._stopping = threading.Event(), threading.Event(), threading.Event()
-        self._failure: MootError | None = Unavailable("the local stack was stopped while it started")
+        self._failure: MootError | None = Unavailable(STOPPED)
         self._keyless = {name: value for name, value in os.environ.items() if KEYLESS.fullmatch(name)}
         self._shared = {
             "MOOT_HOME": str(self._home.path),
@@ -58,8 +60,10 @@ class Supervisor:
             "MOOT_REDIS_URL": settings.redis_url or servers.redis_url(self._run),
         }
         self._for_workers = self._shared | {"MOOT_HANDOVER_SOCKET": str(self._run.handover)}
-        if bubblewrap := self._programs / "bubblewrap/bin/bwrap" if "bubblewrap" in installed else settings.bubblewrap:
-            self._for_workers["MOOT_BUBBLEWRAP"] = str(bubblewrap)
+        if "bubblewrap" in installed:
+            self._for_workers["MOOT_BUBBLEWRAP"] = str(self._programs / "bubblewrap/bin/bwrap")
+        elif settings.bubblewrap:
+            self._for_workers["MOOT_BUBBLEWRAP"] = str(settings.bubblewrap)
 
     def run(self, control: socket.socket) -> None:
         signal.signal(signal.SIGTERM, lambda *_: threading.Thread(target=self._stopping.set).start())
@@ -72,14 +76,20 @@ class Supervisor:
                 self._start(cleanup)
                 self._failure = None
                 self._started.set()
-                while not self._stopping.wait(CHORES_SECONDS) and self._home.lock("supervisor").exists():
+                while not self._stopping.wait(CHORES_SECONDS) and self._owns_home():
                     with suppress(OSError):  # a full disk is no reason to stop
                         logs.trim(self._home.logs)
-            except (MootError, OSError) as error:
-                self._failure = Unavailable(str(error))
+            except Exception as error:
+                traceback.print_exc()
+                cause = f"the local stack cannot start: {error}; see {self._home.log('supervisor')}"
+                self._failure = error if isinstance(error, MootError) else Unavailable(cause)
                 self._asked.wait(5)  # so that the command which started us learns the cause
             finally:
                 self._stop()
+
+    def _owns_home(self) -> bool:
+        """False once MOOT_HOME is deleted, also if a new stack has been started in its place."""
+        return locks.holder(self._home.lock("supervisor")) == os.getpid()
 
     def _start(self, cleanup: ExitStack) -> None:
         with logs.append(self._home.log("prepare")) as log:
@@ -88,7 +98,7 @@ class Supervisor:
             env = self._keyless | self._shared
             prepare = subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=log, stderr=log, bufsize=0)
         cleanup.callback(prepare.kill)
-        new_database = "postgres" not in self._installed or not any(self._home.postgres.iterdir())
+        new_database = "postgres" not in self._installed or not servers.data_folder(self._home).exists()
 
         checks = self._start_servers()
         self._start_demo(cleanup)
@@ -96,15 +106,14 @@ class Supervisor:
         assert prepare.stdin
         with prepare.stdin, suppress(BrokenPipeError):
             prepare.stdin.write(f"{self._identity.token}\n".encode())
-        own_servers = list(self._services)
         if not new_database:  # it seldom needs a migration, and a part that it is too old for is started again
             self._start_moot()
         while prepare.poll() is None:  # a migration takes as long as it takes
             if self._stopping.wait(0.02):
-                raise Unavailable("the local stack was stopped while it started")
+                raise Unavailable(STOPPED)
         if prepare.returncode:
             raise logs.failure("the local stack cannot prepare its servers", self._home.log("prepare"), since)
-        if self._services == own_servers:
+        if new_database:
             self._start_moot()
         self._confirm()
 
@@ -181,7 +190,7 @@ class Supervisor:
             if time.monotonic() > deadline:
                 raise Unavailable("\n".join(str(part.silence(READY_SECONDS)) for part in watched))
             if self._stopping.wait(0.03):
-                raise Unavailable("the local stack was stopped while it started")
+                raise Unavailable(STOPPED)
 
     def _answer(self, connection: socket.socket) -> None:
         connection.settimeout(5)
@@ -218,8 +227,9 @@ class Supervisor:
             everything = [*self._workers, *reversed(self._services)]
             for part in everything:
                 part.retire()
-            parts.stop(self._home)
-            for part in everything:  # those whose lock files went with a deleted MOOT_HOME
+            if self._owns_home():
+                parts.stop(self._home)
+            for part in everything:  # those that no lock file names
                 part.kill()
         self._run.remove()
 

@@ -26,10 +26,9 @@ def fork_point(git: Git, base: str) -> str:
     if not git.in_repository:
         raise BadInput(f"--base needs a git repository, and {paths.shown(str(git.folder))} is not in one")
     plausible = base.isprintable() and not base.startswith(("-", "^"))
-    found = git.attempt("rev-parse", "--verify", "--quiet", f"{base}^{{commit}}").stdout if plausible else b""
-    if not found:
+    if not plausible or (found := git.attempt("rev-parse", "--verify", "--quiet", f"{base}^{{commit}}")).returncode:
         raise BadInput(f"--base: git knows no commit {base!r} here; check the name, or fetch it first")
-    fork = git.attempt("merge-base", found.decode().strip(), "HEAD").stdout
+    fork = git.attempt("merge-base", found.stdout.decode().strip(), "HEAD").stdout
     if not fork:
         raise BadInput(f"--base: {base!r} shares no history with HEAD; in a shallow clone, run `git fetch --unshallow`")
     return fork.decode().strip()

@@ -5,9 +5,9 @@ from urllib.parse import quote
 
 import httpx2
 
-from moot_workers.providers import catalog, reader
+from moot_workers.providers import catalog, local, reader
 from moot_workers.providers.base import NO_KEY, Provider
-from moot_workers.providers.catalog import Found
+from moot_workers.providers.catalog import Found, size
 from moot_workers.providers.reader import Reader, count
 from moot_workers.providers.types import Echo, ProviderError, Reply, Request, Stop, ToolResult
 from moot_workers.providers.wire import Json, dumps, loads, object_in
@@ -162,7 +162,7 @@ class Anthropic(Provider):
             raise ProviderError("model", f"{model} is retired; choose from {', '.join(self.offer()[:5])}")
 
         can = entry.get("capabilities") or {}
-        found = Found(model, entry["id"], catalog.size(entry.get("max_input_tokens")), entry.get("max_tokens"))
+        found = Found(model, entry["id"], size(entry.get("max_input_tokens")), size(entry.get("max_tokens")))
         found.efforts = tuple(level for level in catalog.EFFORTS if _supported(can, "effort", level))
         if _supported(can, "thinking", "types", "adaptive"):
             found.quirks.append("adaptive_thinking")
@@ -170,6 +170,7 @@ class Anthropic(Provider):
             found.quirks.append("sees_schema" if _supported(can, "structured_outputs") else "no_schema")
         if entry.get("lifecycle") == "deprecated":
             found.notes.append(f"{model} is deprecated, and will be retired")
+        local.recognise(self, found, entry)
         return found
 
 

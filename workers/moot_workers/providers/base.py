@@ -1,6 +1,7 @@
 """What every provider does, whatever its wire format."""
 
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
@@ -84,6 +85,10 @@ class Provider(ABC):
     # What an adapter uses
 
     @property
+    def host(self) -> str:
+        return httpx2.URL(self.url).host
+
+    @property
     def http(self) -> httpx2.AsyncClient:
         name, key, variable = self.endpoint.name, self.endpoint.key, self.endpoint.key_variable
         if not self.endpoint.usable:
@@ -131,9 +136,8 @@ class Provider(ABC):
             # Each SDK has its own exceptions, around the same response or transport error.
             if isinstance(refusal := getattr(error, "response", None), httpx2.Response):
                 raise failures.refused(self.endpoint, refusal.status_code, refusal.headers, refusal.content) from None
-            for cause in (error, error.__cause__):
-                if isinstance(cause, httpx2.HTTPError):
-                    raise failures.broken(self.endpoint, cause) from None
+            if cause := transport.http_error(error):
+                raise failures.broken(self.endpoint, cause) from None
             raise
         try:
             return await self._read(response, self.reader(request), say)
@@ -142,7 +146,13 @@ class Provider(ABC):
 
     async def _read(self, response: httpx2.Response, reader: Reader, say: Callable[[str], None]) -> Reply:
         events = Events()
-        seen = 0
+        seen, next_text = 0, 0.0
+
+        def show() -> None:
+            nonlocal next_text
+            if text := reader.news():
+                next_text = time.monotonic() + transport.TEXT_SECONDS
+                say(mend(text))
 
         def take(values: list[Any]) -> bool:
             nonlocal seen
@@ -151,13 +161,13 @@ class Provider(ABC):
                     raise Reported(value)
                 reader.take(value)
                 seen += 1
-            if text := reader.news():
-                say(mend(text))
+            if time.monotonic() >= next_text:
+                show()
             return reader.whole or events.done
 
         try:
             try:
-                await transport.drain(response.aiter_bytes(), lambda data: take(events.feed(data)))
+                await transport.drain(response, lambda data: take(events.feed(data)))
                 take(events.end())
             except httpx2.HTTPError as error:
                 if reader.reason is None:  # otherwise the answer is whole, and only its usage may be missing
@@ -165,6 +175,7 @@ class Provider(ABC):
             if reader.reason is None and not (reader.whole or events.done):
                 message = f"{self.endpoint.name}'s reply ended before the model had finished"
                 raise ProviderError("outage", message, billable=True)
+            show()
             return reader.reply()
         except Reported as error:
             raise failures.reported(self.endpoint, error.payload, billable=seen > 0) from None

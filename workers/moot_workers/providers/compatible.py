@@ -10,7 +10,6 @@ from moot.models import Effort, Price
 from moot_workers.providers import catalog, local, prices
 from moot_workers.providers.base import NO_KEY, Provider
 from moot_workers.providers.catalog import EFFORTS, Found, size
-from moot_workers.providers.transport import is_private
 from moot_workers.providers.types import ProviderError
 from moot_workers.providers.wire import Json
 
@@ -41,10 +40,6 @@ class Compatible(Provider):
         )
         return response
 
-    @property
-    def host(self) -> str:
-        return httpx2.URL(self.url).host
-
     def listing(self) -> dict[str, Json] | None:
         page = self.look_up(f"{self.url}/models")
         if isinstance(page, dict) and "data" in page:
@@ -73,11 +68,8 @@ class Compatible(Provider):
             found.output = size(entry.get("max_completion_tokens"), entry.get("max_output_tokens"))
             if self.endpoint.name == "openrouter" or self.host == "openrouter.ai":
                 self._openrouter(found, entry)
-            elif entry.get("owned_by") in local.SERVERS:
-                local.SERVERS[entry["owned_by"]](self, found)
-            else:
+            elif not local.recognise(self, found, entry):
                 self._hosted(found)
-        found.local = found.local and is_private(self.host)  # the same software also runs behind paid services
         return found
 
     def _ollama_tags(self, listing: dict[str, Json]) -> dict[str, Json] | None:

@@ -164,7 +164,7 @@ def _words(payload: Any) -> str:
 
 
 def _page(body: bytes) -> str:
-    text = body[:20_000].decode(errors="replace").strip()
+    text = body.decode(errors="replace").strip()
     if not text.startswith("<"):
         return text
     title = re.search(r"<title[^<>]*>([^<]+)", text, re.I)

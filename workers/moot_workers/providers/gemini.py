@@ -48,7 +48,7 @@ class GeminiReader(Reader):
                 self.reason, self.explanation = reason, candidate.get("finishMessage")
 
     def reply(self) -> Reply:
-        parts = [{"text": "".join(part)} if isinstance(part, list) else part for part in self.parts]
+        parts: list[Json] = [{"text": "".join(part)} if isinstance(part, list) else part for part in self.parts]
         uses = [part["functionCall"] for part in parts if "functionCall" in part]
         calls = reader.tool_calls((use.get("id"), use["name"], dumps(use.get("args", {})).decode()) for use in uses)
         stop = self.settle(STOPS, bool(calls))

@@ -1,5 +1,6 @@
 """Asks a local server what it really holds. Its context window is a start-up setting, not the model's own."""
 
+import ipaddress
 import re
 from collections.abc import Callable
 from urllib.parse import quote
@@ -19,6 +20,15 @@ def _root(provider: Provider) -> str:
     return provider.url.removesuffix("/v1")
 
 
+def _is_own(provider: Provider) -> bool:
+    """Whether the host is on the operator's own network. The same software also runs behind paid services."""
+    host = provider.host
+    try:
+        return not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return "." not in host or host.endswith((".localhost", ".local", ".internal", ".lan", ".svc", ".home.arpa"))
+
+
 def _note_if_small(found: Found, fix: str) -> None:
     if found.window and found.window < ROOMY:
         found.notes.append(f"the server holds only {found.window:,} tokens of context; {fix}")
@@ -26,7 +36,6 @@ def _note_if_small(found: Found, fix: str) -> None:
 
 def llama_cpp(provider: Provider, found: Found) -> None:
     props = provider.look_up(f"{_root(provider)}/props?model={quote(found.model, safe='')}") or {}  # checks the key
-    found.local = True
     found.window = size(props.get("default_generation_settings", {}).get("n_ctx"))
     found.concurrency = size(props.get("total_slots")) or 1
     if (can := props.get("chat_template_caps")) is not None:
@@ -35,23 +44,31 @@ def llama_cpp(provider: Provider, found: Found) -> None:
 
 
 def vllm(provider: Provider, found: Found) -> None:
-    found.local = True  # it batches and queues by itself, and lists `max_model_len`
+    """It lists its window as `max_model_len`, and batches any number of calls."""
     _note_if_small(found, "start vLLM with a larger --max-model-len")
 
 
 def lm_studio(provider: Provider, found: Found) -> None:
     entry = provider.probe(f"{_root(provider)}/api/v0/models/{quote(found.model)}")
-    found.local, found.concurrency = True, 1
+    found.concurrency = 1
     found.window = size(entry.get("loaded_context_length")) or 4096  # what it loads a model with by default
     _note_if_small(found, "load the model in LM Studio with a larger context length")
 
 
 # By the `owned_by` in their model lists.
-SERVERS: dict[str, Callable[[Provider, Found], None]] = {
+_SERVERS: dict[str, Callable[[Provider, Found], None]] = {
     "llamacpp": llama_cpp,
     "vllm": vllm,
     "organization_owner": lm_studio,
 }
+
+
+def recognise(provider: Provider, found: Found, entry: Json) -> bool:
+    """Completes `found` if the model's entry shows that one of these servers wrote it."""
+    if server := _SERVERS.get(entry.get("owned_by", "")):
+        found.local = _is_own(provider)
+        server(provider, found)
+    return server is not None
 
 
 def ollama_tags(provider: Provider) -> dict[str, Json] | None:
@@ -86,7 +103,7 @@ def ollama(provider: Provider, model: str, tags: dict[str, Json]) -> Found:
         found.window = trained
         found.notes.append(f"{name} runs in Ollama's cloud, not on your machine")
         return found
-    found.local, found.concurrency = True, 1
+    found.local, found.concurrency = _is_own(provider), 1
     # Ollama drops the start of a prompt that does not fit, in silence, so a guess has to be its smallest default.
     window = _ollama_window(provider, name, shown)
     found.window = min(window or OLLAMA_SMALLEST_DEFAULT, trained or 2**31)

@@ -56,6 +56,9 @@ class ResponsesReader(Reader):
         calls = reader.tool_calls((use.get("call_id"), use["name"], use.get("arguments", "")) for use in uses)
         for use, call in zip(uses, calls, strict=True):
             use["call_id"] = call.id
+        at_limit = count(self.usage, "output_tokens") >= reader.output_limit(self.request)
+        if self.reason == "completed" and at_limit and self.request.profile.local:
+            self.reason = "max_output_tokens"  # llama.cpp calls a reply complete when it has cut it off
         stop = self.settle(STOPS, bool(calls))
         cache = self.usage.get("input_tokens_details")
         tokens = reader.used(

@@ -5,11 +5,10 @@ waiting calls cost one timer between them.
 """
 
 import asyncio
-import ipaddress
 import logging
 import queue
 import threading
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 import httpx2
@@ -20,15 +19,24 @@ from moot_workers.providers.types import Cancelled, ProviderError
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
+logging.getLogger("httpx2").setLevel(logging.WARNING)  # or it logs the URL of every call
 
-DRAIN_SECONDS = 0.08  # waking for every chunk of a stream costs more than twice the CPU
+# Waking for every chunk of a stream costs more than twice the CPU. The pause between two looks at the socket is a
+# share of the stream's age, within these bounds, so that it adds little to a call of any length.
+SHORTEST_PAUSE, LONGEST_PAUSE, PAUSE_SHARE = 0.08, 0.3, 0.04
+TEXT_SECONDS = 0.3  # between two batches of live text
 WATCH_SECONDS = 0.2  # how soon a cancellation is noticed
 CONNECT_SECONDS = 10
 LARGEST_BODY = 128 << 20  # twice the stream of a 128,000-token reply in the wordiest format
 
 # The SDKs add headers from variables such as OPENAI_ORG_ID and ANTHROPIC_CUSTOM_HEADERS, whatever server they are
-# pointed at. Only these leave the process, beside the endpoint's own.
-_PLAIN_HEADERS = frozenset(("host", "accept", "accept-encoding", "content-type", "content-length", "user-agent"))
+# pointed at. Every request gets these and its endpoint's own in their place.
+_HEADERS = {
+    "accept": "application/json",
+    "accept-encoding": "gzip",
+    "content-type": "application/json",
+    "user-agent": "moot",
+}
 
 
 class _Loop:
@@ -92,13 +100,16 @@ def run(
             return task.result()
 
 
-async def drain(chunks: AsyncIterator[bytes], take: Callable[[bytes], bool]) -> None:
+async def drain(response: httpx2.Response, take: Callable[[bytes], bool]) -> None:
     """Hands a streamed body to `take` in batches, until it ends or `take` says that the reply is whole.
 
     After a pause, one read of the socket empties it. A chunk that needed a second read was waited for, so the stream
     has been caught up with, and it is time for the next pause. A read shows as the loop having run in between.
     """
     loop = asyncio.get_running_loop()
+    start = loop.time()
+    assert isinstance(response.stream, httpx2.AsyncByteStream)
+    chunks = response.aiter_bytes() if "content-encoding" in response.headers else response.stream
     batch: list[bytes] = []
     ran: list[None] = []
     reads = size = 0
@@ -114,31 +125,35 @@ async def drain(chunks: AsyncIterator[bytes], take: Callable[[bytes], bool]) -> 
             async for chunk in chunks:
                 batch.append(chunk)
                 size += len(chunk)
+                if size > LARGEST_BODY:
+                    batch.clear()
+                    raise ProviderError("format", f"the reply ran past {LARGEST_BODY >> 20} MB", billable=True)
                 if not ran:
                     continue
                 ran.clear()
                 reads += 1
-                if size > LARGEST_BODY:
-                    raise ProviderError("format", f"the reply ran past {LARGEST_BODY >> 20} MB", billable=True)
                 if reads == 2 and linger.when() is None:
                     if hand_over():
                         linger.reschedule(loop.time() + 1)  # reading to the end keeps the connection for reuse
                     else:
-                        await asyncio.sleep(DRAIN_SECONDS)
+                        await asyncio.sleep(
+                            min(max((loop.time() - start) * PAUSE_SHARE, SHORTEST_PAUSE), LONGEST_PAUSE)
+                        )
                     reads = 0
                 loop.call_soon(ran.append, None)
     except TimeoutError:
         pass
-    finally:
+    except Exception as error:
+        if (cause := http_error(error)) is None:
+            raise
         hand_over()
+        raise cause from None
+    hand_over()
 
 
-def is_private(host: str) -> bool:
-    """Whether a host is, by its name or address, on the operator's own network."""
-    try:
-        return not ipaddress.ip_address(host).is_global
-    except ValueError:
-        return "." not in host or host.endswith((".localhost", ".local", ".internal", ".lan", ".svc", ".home.arpa"))
+def http_error(error: Exception) -> httpx2.HTTPError | None:
+    """The transport's error, which an SDK may have wrapped in one of its own."""
+    return next((cause for cause in (error, error.__cause__) if isinstance(cause, httpx2.HTTPError)), None)
 
 
 def http_client(endpoint: Endpoint, own_headers: dict[str, str]) -> httpx2.AsyncClient:
@@ -150,11 +165,13 @@ def http_client(endpoint: Endpoint, own_headers: dict[str, str]) -> httpx2.Async
     if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
         message = f"{endpoint.name}'s base URL, {address(endpoint)}, is not of the form https://host/path"
         raise ProviderError("request", message)
-    allowed = _PLAIN_HEADERS | {"authorization"} if url.userinfo else _PLAIN_HEADERS
+    headers = _HEADERS | {"host": url.netloc.decode()} | own_headers
 
     async def own_headers_only(request: httpx2.Request) -> None:
-        kept = {name: value for name, value in request.headers.multi_items() if name in allowed}
-        request.headers = httpx2.Headers(kept | own_headers)
+        kept = {"content-length": str(len(request.content))} if request.content else {}
+        if url.userinfo:
+            kept["authorization"] = request.headers["authorization"]  # which httpx2 has made from it
+        request.headers = httpx2.Headers(kept | headers)
 
     loopback = url.host in ("localhost", "::1", "0.0.0.0") or url.host.startswith("127.")
     return httpx2.AsyncClient(

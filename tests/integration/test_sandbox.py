@@ -174,6 +174,7 @@ def test_time_cap(box):
     assert (outcome.exit_code, outcome.cap, outcome.output, sleepers(seconds)) == (None, "time", "begun\n", [])
 
 
+INSIST = "import os, time\nwhile True:\n try: os.fork() or time.sleep(99)\n except OSError: time.sleep(0.1)"
 HOLD = "import time; held = b'x' * ({} << 20); time.sleep({})"
 THREADS = "import threading as t, time\nfor _ in range(500): t.Thread(target=time.sleep, args=[9], daemon=True).start()"
 
@@ -185,6 +186,7 @@ THREADS = "import threading as t, time\nfor _ in range(500): t.Thread(target=tim
         ("memory", f"for i in 1 2 3 4; do {python(HOLD.format(50, 3))} & done; wait; true"),
         ("processes", "for i in $(seq 200); do sleep 20 & done"),
         ("processes", python(THREADS)),
+        ("processes", python(INSIST)),
         ("disk", "head -c 20000000 /dev/zero > big 2>/dev/null; true"),
         ("disk", "head -c 20000000 /dev/zero > /dev/shm/big"),
         ("disk", python("import tempfile; tempfile.TemporaryFile().write(bytes(20 << 20))")),

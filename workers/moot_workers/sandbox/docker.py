@@ -21,12 +21,13 @@ from docker.utils.socket import STDOUT, frames_iter
 from moot.config import SandboxConfig
 from moot_workers.sandbox.session import MB, OWN_TASKS, SCRATCH, TICK_SECONDS, VARIABLES, Session
 from moot_workers.sandbox.toolchain import Layout, Python, in_system, lay_out
-from moot_workers.sandbox.types import Environment, File, Job, Outcome, SandboxError
+from moot_workers.sandbox.types import Cap, Environment, File, Job, Outcome, SandboxError
 
 LABEL = "moot.sandbox"
 NOBODY = 65534
 ANSWER_SECONDS = 5  # for an engine to show that it is there
 RECHECK_SECONDS = 10  # for which that answer, or its lack, stands
+COUNT_SECONDS = 2
 GONE_SECONDS = 30
 FIND_PYTHON = (
     "python=$(command -v python || command -v python3) || exit 0; "
@@ -230,7 +231,7 @@ def _exchange(client: docker.APIClient, container: str, session: Session) -> Non
     """Start the container and talk to it, until it ends or the session says to stop."""
     stream: Any = client.attach_socket(container, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
     connection = getattr(stream, "_sock", stream)  # the SDK wraps a plain socket for reading only
-    stopping = threading.Event()
+    stopping, counted = threading.Event(), time.monotonic()
 
     def send() -> None:
         with suppress(OSError):  # the supervisor has ended, and its report says why
@@ -244,13 +245,25 @@ def _exchange(client: docker.APIClient, container: str, session: Session) -> Non
                     return
                 (session.on_output if channel == STDOUT else session.on_report)(data)
 
+    def out_of_processes() -> Cap | None:
+        """The kernel only refuses them, and a command that keeps asking would spin until its time is up."""
+        nonlocal counted
+        if time.monotonic() - counted < COUNT_SECONDS:
+            return None
+        counted = time.monotonic()
+        with suppress(DockerException):  # such as an engine too old for one reading; the report still tells
+            stats: Any = client.stats(container, stream=False, one_shot=True)
+            if stats.get("pids_stats", {}).get("current", 0) >= session.job.limits.processes + OWN_TASKS:
+                return "processes"
+        return None
+
     sender, receiver = threading.Thread(target=send, daemon=True), threading.Thread(target=receive, daemon=True)
     try:
         connection.settimeout(None)
         sender.start()
         receiver.start()
         client.start(container)
-        while receiver.is_alive() and not session.should_stop():
+        while receiver.is_alive() and not session.should_stop(out_of_processes):
             receiver.join(TICK_SECONDS)
     finally:
         stopping.set()

@@ -21,7 +21,8 @@ def pack(blobs: Iterable[bytes]) -> Iterator[bytes]:
 
 
 def unpack(body: bytes) -> list[bytes]:
-    blobs, end = [], 0
+    blobs: list[bytes] = []
+    end = 0
     while end < len(body):
         start = end + 4
         end = start + int.from_bytes(body[end:start])

@@ -1,0 +1,30 @@
+"""The API process. `moot serve` and the local stack start it."""
+
+import argparse
+import socket
+import sys
+
+import uvicorn
+
+from moot.engine.runtime import Runtime
+from moot.errors import MootError
+from moot.settings import Settings
+from moot_services.api.app import create
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="moot serve")
+    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument("--port", type=int, default=8700)
+    parser.add_argument("--fd", type=int, help="a listening socket to serve on instead")
+    options = parser.parse_args()
+    try:
+        app = create(Runtime(Settings()))
+    except MootError as error:
+        sys.exit(f"error: {error}")
+    config = uvicorn.Config(app, host=options.host, port=options.port, access_log=False, timeout_graceful_shutdown=1)
+    uvicorn.Server(config).run(None if options.fd is None else [socket.socket(fileno=options.fd)])
+
+
+if __name__ == "__main__":
+    main()

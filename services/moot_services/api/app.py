@@ -1,0 +1,55 @@
+"""The HTTP API, and how its errors read."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from redis.asyncio import Redis
+
+from moot.document import Health
+from moot.engine.runtime import Runtime
+from moot.errors import BadInput, Conflict, MootError, NotFound
+from moot.shapes import explain
+from moot.store import fleet
+from moot.store.database import Down
+from moot.text import storable
+from moot_services.api import campaigns, snapshots
+from moot_services.api.access import DATABASE_DOWN, Gate
+
+STATUS = {NotFound: 404, Conflict: 409, BadInput: 422, MootError: 503}
+
+
+async def _error(_: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        status, detail = 422, explain({**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors())
+    elif isinstance(error, MootError):
+        status, detail = next(code for kind, code in STATUS.items() if isinstance(error, kind)), str(error)
+    else:
+        status, detail = 503, DATABASE_DOWN
+    return JSONResponse({"detail": storable(detail)}, status)
+
+
+def create(runtime: Runtime) -> FastAPI:
+    app = FastAPI(title="Moot", version=version("moot"), docs_url=None, redoc_url=None)
+    app.state.runtime = runtime
+    app.state.redis = Redis.from_url(runtime.bus.url, max_connections=10_000, socket_connect_timeout=2)
+    app.add_middleware(Gate, runtime=runtime)
+    for kind in (RequestValidationError, MootError, *Down):
+        app.add_exception_handler(kind, _error)
+    app.include_router(snapshots.router, prefix="/v1")
+    app.include_router(campaigns.router, prefix="/v1")
+
+    @app.get("/healthz")
+    def health(response: Response) -> Health:
+        """503 unless both Postgres and Redis answer."""
+        try:
+            with runtime.database.begin() as sql:
+                workers = fleet.alive(sql)
+        except Down:
+            workers = None
+        found = Health(database=workers is not None, redis=runtime.bus.answers(), workers=workers or 0)
+        response.status_code = 200 if found.database and found.redis else 503
+        return found
+
+    return app

@@ -1,0 +1,117 @@
+"""Submitting, reading, following and deciding campaigns."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+from fastapi.sse import EventSourceResponse, ServerSentEvent
+
+from moot.actions import Action
+from moot.bus.follow import follow
+from moot.document import Campaign, Page
+from moot.engine import decisions, documents, inquiries, submit
+from moot.engine.inquiries import Inquiry
+from moot.engine.runtime import Runtime
+from moot.errors import Unavailable
+from moot.seating import Seating, Survey
+from moot.spec import Spec
+from moot.store import campaigns, snapshots
+from moot_services.api.access import Caller, Service
+
+router = APIRouter(tags=["campaigns"])
+
+PRINTABLE = r"^[^\x00-\x1f]+$"
+Id = Annotated[str, Path(pattern=PRINTABLE)]
+NO_WORKER = "no worker is running; start one with `moot worker` or `moot up`"
+
+
+def _document(runtime: Runtime, owner: str, campaign_id: str) -> Campaign:
+    with runtime.database.read() as sql:
+        return documents.document(sql, owner, campaign_id)
+
+
+@router.get("/survey")
+def survey(runtime: Service, _: Caller) -> Survey:
+    """A worker's providers, their models and its sandbox, with a council that could be seated."""
+    response = inquiries.ask(runtime, Inquiry())
+    if not (response and response.survey):
+        raise Unavailable(NO_WORKER)
+    return response.survey
+
+
+@router.post("/seatings")
+def seat(spec: Spec, runtime: Service, _: Caller) -> Seating:
+    """Checks a campaign's members and sandbox, and gives its cost range. Nothing is stored or spent."""
+    response = inquiries.ask(runtime, Inquiry(spec=spec))
+    if not (response and response.seating):
+        raise Unavailable(NO_WORKER)
+    return response.seating
+
+
+@router.post("/campaigns", status_code=201, responses={200: {"model": Campaign, "description": "An earlier campaign"}})
+def add_campaign(
+    spec: Spec,
+    runtime: Service,
+    caller: Caller,
+    response: Response,
+    idempotency_key: Annotated[str | None, Header(max_length=255, pattern=PRINTABLE)] = None,
+) -> Campaign:
+    """A request that repeats a key, or a campaign that is queued or running, gets that campaign."""
+    with runtime.database.begin() as sql:
+        if spec.snapshot:
+            snapshots.overview(sql, caller.owner, spec.snapshot)
+        campaign_id, new = submit.earlier(sql, caller.owner, spec, idempotency_key), False
+    if campaign_id is None:
+        seated = inquiries.ask(runtime, Inquiry(spec=spec))
+        campaign_id, new = submit.submit(
+            runtime, caller.owner, spec, seated.seating if seated else None, idempotency_key
+        )
+    response.status_code = 201 if new else 200
+    return _document(runtime, caller.owner, campaign_id)
+
+
+@router.get("/campaigns")
+def list_campaigns(
+    runtime: Service,
+    caller: Caller,
+    before: Annotated[str | None, Query(pattern=PRINTABLE)] = None,
+    limit: Annotated[int, Query(ge=1, le=500)] = 50,
+) -> Page:
+    """Newest first."""
+    with runtime.database.begin() as sql:
+        return documents.page(sql, caller.owner, before, limit)
+
+
+@router.get("/campaigns/{id}")
+def get_campaign(id: Id, runtime: Service, caller: Caller) -> Campaign:
+    return _document(runtime, caller.owner, id)
+
+
+@router.post("/campaigns/{id}/actions")
+def act(id: Id, action: Action, runtime: Service, caller: Caller) -> Campaign:
+    """409 if the campaign does not offer this action now."""
+    with runtime.campaign(id, caller.owner) as locked:
+        decisions.decide(locked, action, caller.name)
+    return _document(runtime, caller.owner, id)
+
+
+def _owned(id: Id, runtime: Service, caller: Caller) -> str:
+    with runtime.database.begin() as sql:
+        return campaigns.get(sql, id, caller.owner).id
+
+
+@router.get("/campaigns/{id}/events", response_class=EventSourceResponse)
+async def events(
+    campaign_id: Annotated[str, Depends(_owned)],
+    runtime: Service,
+    request: Request,
+    last_event_id: Annotated[int, Header(ge=0, lt=2**63)] = 0,
+) -> AsyncIterator[ServerSentEvent]:
+    """Every event after `Last-Event-ID`. The stream ends when the campaign has finished or waits for the human."""
+
+    def read(after: int) -> tuple[list[tuple[int, str]], bool]:
+        with runtime.database.begin() as sql:
+            return campaigns.events(sql, campaign_id, after)
+
+    async for seq, body in follow(request.app.state.redis, campaign_id, last_event_id, read):
+        yield ServerSentEvent(raw_data=body, id=None if seq is None else str(seq))

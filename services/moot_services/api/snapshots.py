@@ -1,0 +1,31 @@
+"""Uploading a snapshot: its manifest, the blobs that are missing, and the manifest again."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Body
+
+from moot.snapshot import frames, paths
+from moot.snapshot.manifest import Manifest
+from moot.snapshot.overview import Upload
+from moot.store import snapshots
+from moot_services.api.access import Caller, Service
+
+router = APIRouter(tags=["snapshots"])
+
+
+@router.post("/snapshots")
+def add_snapshot(manifest: Manifest, runtime: Service, caller: Caller) -> Upload:
+    """A campaign can use the snapshot once this has answered with nothing missing."""
+    paths.check(manifest)
+    with runtime.database.begin() as sql:
+        return Upload(id=manifest.id, missing=tuple(snapshots.add(sql, caller.owner, manifest)))
+
+
+@router.post("/snapshots/blobs", status_code=204)
+def add_blobs(
+    body: Annotated[bytes, Body(media_type="application/octet-stream")], runtime: Service, caller: Caller
+) -> None:
+    """Each blob is its length (four bytes, big-endian) followed by its content."""
+    contents = frames.unpack(body)
+    with runtime.database.begin() as sql:
+        snapshots.add_blobs(sql, caller.owner, contents)

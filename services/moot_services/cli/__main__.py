@@ -1,0 +1,3 @@
+from moot_services.cli.main import main
+
+main()

@@ -1,0 +1,45 @@
+"""Asks the human at a terminal for a decision. An empty line always leaves it for later."""
+
+from moot import actions, files
+from moot.actions import Action
+from moot.protocol.record import BlockingQuestion, Waiting
+from moot.spec import Budget
+from moot_services.cli.output import ask, say
+
+
+def decision(waiting: Waiting, budget: Budget) -> Action | None:
+    choice = _choose(waiting.actions)
+    match choice:
+        case "accept":
+            return actions.Accept()
+        case "reject":
+            return actions.Reject()
+        case "revise":
+            return files.validated(actions.Revise, {"text": ask("What should change? ") or None}, choice)
+        case "override":
+            return files.validated(actions.Override, {"text": ask("Your reason, for the record: ") or None}, choice)
+        case "extend" if waiting.reason == "rounds":
+            return files.validated(actions.Extend, {"rounds": ask("How many more rounds? [1] ") or 1}, choice)
+        case "extend":
+            more = {unit: ask(f"Add how many {unit}? The cap is {cap:,g}. [0] ").lstrip("$") for unit, cap in budget}
+            return files.validated(actions.Extend, {unit: n for unit, n in more.items() if n not in ("", "0")}, choice)
+        case "answer":
+            text = "\n".join(filter(None, map(_answer, waiting.questions)))
+            return files.validated(actions.Answer, {"text": text}, choice) if text else None
+    return None
+
+
+def _choose(offered: tuple[str, ...]) -> str | None:
+    while typed := ask(f"{', '.join(offered).capitalize()}, or Enter to decide later: ").lower():
+        fitting = [action for action in offered if action.startswith(typed)]
+        if len(fitting) == 1:
+            return fitting[0]
+        say(f"Type one of: {', '.join(offered)}.")
+    return None
+
+
+def _answer(question: BlockingQuestion) -> str | None:
+    typed = ask(f"{question.id}: {question.question}\nAn alternative's number, or your own words: ")
+    if typed.isdecimal() and 0 < int(typed) <= len(question.alternatives):
+        typed = question.alternatives[int(typed) - 1].option
+    return f"{question.id}: {typed}" if typed else None

@@ -1,0 +1,94 @@
+"""Commands for the human's decisions. Each returns once the decision is on record."""
+
+from typing import Annotated, Any
+
+import typer
+
+from moot_services.cli import output
+from moot_services.cli.output import Id, Json
+
+commands = typer.Typer()
+
+Words = Annotated[str | None, typer.Argument(help="For the council and the record.")]
+Watch = Annotated[bool, typer.Option("--watch", help="Then follow the campaign.")]
+
+
+def _act(campaign_id: str, fields: dict[str, Any], *, json: bool, watch: bool = False) -> None:
+    from moot import actions, files
+    from moot.protocol.record import ACTIVE
+    from moot_services.cli import following, service
+
+    kind = fields["type"]
+    action = files.validated(getattr(actions, kind.capitalize()), fields, kind)
+    client = service.connect("read" if kind in ("accept", "reject", "cancel") else "work")
+    campaign = client.act(campaign_id, action)
+    if watch:
+        following.to_the_end(client, campaign, json=json)
+    if json:
+        output.result(output.as_json(campaign))
+    following.conclude(campaign)
+    if campaign.state in ACTIVE:
+        output.say(f"Follow it with `moot watch {campaign.id}`.")
+
+
+@commands.command()
+def answer(
+    campaign_id: Id,
+    text: Annotated[str, typer.Argument(help="Your decision on each question.")],
+    watch: Watch = False,
+    json: Json = False,
+) -> None:
+    """Answer the council's blocking questions."""
+    _act(campaign_id, {"type": "answer", "text": text}, json=json, watch=watch)
+
+
+@commands.command()
+def accept(campaign_id: Id, json: Json = False) -> None:
+    """Accept a ready plan, and save it with its brief."""
+    _act(campaign_id, {"type": "accept"}, json=json)
+
+
+@commands.command()
+def revise(campaign_id: Id, text: Words = None, watch: Watch = False, json: Json = False) -> None:
+    """Ask for another pass over a ready plan."""
+    _act(campaign_id, {"type": "revise", "text": text}, json=json, watch=watch)
+
+
+@commands.command()
+def reject(campaign_id: Id, text: Words = None, json: Json = False) -> None:
+    """Reject the candidate and end the campaign."""
+    _act(campaign_id, {"type": "reject", "text": text}, json=json)
+
+
+@commands.command()
+def extend(
+    campaign_id: Id,
+    text: Words = None,
+    rounds: Annotated[int | None, typer.Option(help="Rounds to add; 1 if they have run out.")] = None,
+    budget_usd: Annotated[float | None, typer.Option(help="Dollars to add.")] = None,
+    budget_tokens: Annotated[int | None, typer.Option(help="Tokens to add.")] = None,
+    budget_minutes: Annotated[float | None, typer.Option(help="Minutes to add.")] = None,
+    watch: Watch = False,
+    json: Json = False,
+) -> None:
+    """Give a campaign more rounds or more budget."""
+    more = {"rounds": rounds, "usd": budget_usd, "tokens": budget_tokens, "minutes": budget_minutes}
+    _act(campaign_id, {"type": "extend", "text": text, **more}, json=json, watch=watch)
+
+
+@commands.command()
+def override(
+    campaign_id: Id,
+    text: Words = None,
+    objection: Annotated[list[str] | None, typer.Option(metavar="ID", help="Repeat for each; all by default.")] = None,
+    watch: Watch = False,
+    json: Json = False,
+) -> None:
+    """Set objections aside on your own authority, and call a final veto."""
+    _act(campaign_id, {"type": "override", "text": text, "objections": objection or []}, json=json, watch=watch)
+
+
+@commands.command()
+def cancel(campaign_id: Id, json: Json = False) -> None:
+    """Stop a campaign. Its finished work is kept."""
+    _act(campaign_id, {"type": "cancel"}, json=json)

@@ -1,0 +1,64 @@
+"""`moot doctor`: whether a council could sit, and what to mend if not."""
+
+import shutil
+from collections.abc import Iterator
+from typing import Literal, NoReturn
+
+import typer
+
+from moot.errors import MootError
+from moot.shapes import Shape
+from moot.text import count
+from moot_services.cli import exits, launching, output, service
+
+
+class Item(Shape):
+    status: Literal["ok", "absent", "problem"]
+    subject: str
+    detail: str
+
+
+class Diagnosis(Shape):
+    items: tuple[Item, ...]
+
+
+def run(*, json: bool) -> NoReturn:
+    items: list[Item] = []
+    try:
+        items.extend(_examine())  # keeps what was found before an error
+    except MootError as error:
+        items.append(Item(status="problem", subject="service", detail=str(error)))
+    lines = (f"{item.status:8} {item.subject:12} " + item.detail.replace("\n", "\n" + " " * 22) for item in items)
+    output.result(output.as_json(Diagnosis(items=tuple(items))) if json else "\n".join(lines))
+    raise typer.Exit(exits.FAILED if any(item.status == "problem" for item in items) else exits.DONE)
+
+
+def _verdict(subject: str, found: str | None, problem: str | None) -> Item:
+    return Item(status="ok" if found else "problem", subject=subject, detail=found or problem or "")
+
+
+def _examine() -> Iterator[Item]:
+    yield _verdict("git", shutil.which("git"), "it is not on PATH, and snapshots need it; install it")
+    client = service.connect("start")
+    health = client.health()
+    yield _verdict("API", client.url, None)
+    yield _verdict("Postgres", "answers" if health.database else None, "the API cannot reach it")
+    yield _verdict("Redis", "answers" if health.redis else None, "the API cannot reach it")
+    survey = client.survey()
+    yield _verdict("workers", f"{health.workers} running", None)
+    yield _verdict("sandbox", survey.sandbox, survey.sandbox_problem)
+    if survey.toolchains:
+        yield _verdict("toolchains", ", ".join(survey.toolchains), None)
+    for provider in survey.providers:
+        if not provider.configured:
+            yield Item(status="absent", subject=provider.name, detail=f"{provider.key_variable} is not set")
+        elif provider.problem:
+            status: Literal["absent", "problem"] = "absent" if provider.name == "ollama" else "problem"
+            yield Item(status=status, subject=provider.name, detail=provider.problem)
+        else:
+            some = ", ".join(provider.models[:4]) + (", …" if provider.models[4:] else "")
+            yield _verdict(provider.name, f"{count(len(provider.models), 'model')}: {some}", None)
+    if survey.proposal:
+        yield _verdict("council", ", ".join(survey.proposal), None)
+    else:
+        yield Item(status="absent", subject="council", detail=launching.no_council(survey))

@@ -1,0 +1,132 @@
+"""From a request and a project to a campaign at work."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from moot.client import Client
+from moot.document import Campaign
+from moot.errors import BadInput
+from moot.seating import Seating, Survey
+from moot.shapes import Shape
+from moot.snapshot.manifest import Manifest
+from moot.snapshot.overview import Overview
+from moot.snapshot.seal import Sealed
+from moot.spec import Spec
+from moot.text import count, dollars, one_line
+from moot_services.cli import notebook, output, service
+from moot_services.cli.output import say
+from moot_services.cli.request import Fields
+
+
+@dataclass(frozen=True)
+class Launch:
+    client: Client
+    spec: Spec
+    source: notebook.Source
+    sealed: Sealed
+
+
+class Rehearsal(Shape):
+    service: str
+    spec: Spec
+    seating: Seating
+    snapshot: Manifest
+
+
+def prepare(fields: Fields, source: notebook.Source, base: str | None, *, agreed: bool, dry_run: bool) -> Launch:
+    sealed = source.seal(base)
+    if not sealed.manifest.entries:
+        raise BadInput(f"{source.root} has no files to show the council; run this in a project, or give --repo DIR")
+    client = service.connect("start")
+    if fields.has_members:
+        return Launch(client, fields.spec(), source, sealed)
+    members = _proposed(client.survey(), source.root, agreed=agreed, dry_run=dry_run)
+    return Launch(client, fields.spec(members=members), source, sealed)
+
+
+def _proposed(survey: Survey, root: Path, *, agreed: bool, dry_run: bool) -> list[str]:
+    available = {f"{provider.name}:{model}" for provider in survey.providers for model in provider.models}
+    if (remembered := notebook.agreed_members(root)) and available.issuperset(remembered):
+        return remembered
+    members = list(survey.proposal)
+    if not members:
+        raise BadInput(no_council(survey))
+    if dry_run:
+        return members
+    question = f"Send the code in {root} to {', '.join(members)}?"
+    if not agreed and not output.can_ask():
+        raise BadInput(f"no --member was given. {question} Agree with --yes, or name the members yourself")
+    if not agreed and output.ask(f"{question} Your answer is remembered for this project. [y/N] ").lower() not in (
+        "y",
+        "yes",
+    ):
+        raise BadInput("nothing was sent; name the members that you want with --member PROVIDER:MODEL")
+    notebook.agree(root, members)
+    return members
+
+
+def no_council(survey: Survey) -> str:
+    unset = [
+        provider.key_variable for provider in survey.providers if provider.key_variable and not provider.configured
+    ]
+    lines = ["a council needs two distinct models, and they were not found."]
+    for provider in survey.providers:
+        if provider.models:
+            lines.append(f"{provider.name} has only {', '.join(provider.models[:5])}.")
+        elif provider.problem and provider.name != "ollama":
+            lines.append(f"{provider.name}: {provider.problem}")
+    lines.append(f"Export one of {', '.join(unset)}, or run Ollama with two models. `moot demo` needs neither.")
+    return "\n".join(lines)
+
+
+def start(launch: Launch) -> Campaign:
+    snapshot = launch.client.upload(launch.sealed)
+    campaign = launch.client.submit(launch.spec.model_copy(update={"snapshot": snapshot}))
+    say(f"Campaign {campaign.id}", style="bold")
+    for line in describe(campaign.seating, campaign.snapshot):
+        say(line)
+    notebook.remember(campaign.id, launch.source)
+    return campaign
+
+
+def rehearse(launch: Launch, *, json: bool) -> None:
+    seating, manifest = launch.client.seat(launch.spec), launch.sealed.manifest
+    if json:
+        output.result(
+            output.as_json(Rehearsal(service=launch.client.url, spec=launch.spec, seating=seating, snapshot=manifest))
+        )
+        return
+    lines = [f"upload    {one_line(entry.path)}" for entry in manifest.entries]
+    lines += [f"upload    the commits and diff since {manifest.history.base}"] if manifest.history else []
+    lines += [f"masked    {item.path} ({item.reason})" for item in manifest.masked]
+    lines += [f"left out  {item.path} ({item.reason})" for item in manifest.omitted]
+    hosts = ", ".join(dict.fromkeys(seat.destination for seat in seating.seats))
+    lines += ["", *describe(seating, Overview.of(manifest)), ""]
+    lines.append(f"The files would be uploaded to {launch.client.url}. What members read of them would go to {hosts}.")
+    output.result("\n".join([*lines, "This was a dry run: nothing was uploaded or spent."]))
+
+
+def describe(seating: Seating | None, project: Overview | None) -> list[str]:
+    rows = []
+    if project:
+        extras = [f"{len(project.omitted)} left out"] if project.omitted else []
+        extras += [f"secrets masked in {len(project.masked)}"] if project.masked else []
+        rows.append(("project", ", ".join([f"{project.project}: {count(project.files, 'file')}", *extras])))
+    if seating:
+        for seat in seating.seats:
+            about = ["scripted" if seat.scripted else f"at {seat.destination}"]
+            about += [f"named {seat.name}"] if seat.name != seat.model else []
+            about += [f"effort {seat.effort}"] if seat.effort else []
+            about += [f"role: {one_line(seat.role, 50)}"] if seat.role else []
+            rows.append(
+                (
+                    "chair" if seat.name == seating.chair else "member",
+                    f"{seat.provider}:{seat.model} ({', '.join(about)})",
+                )
+            )
+        budget, cost = seating.budget, seating.cost
+        rows.append(("sandbox", seating.sandbox or "none: read-only, so no claim can be confirmed"))
+        rows.append(("cap", f"{dollars(budget.usd)}, {budget.tokens:,} tokens, {budget.minutes:g} minutes"))
+        rows.append(("cost", f"roughly {dollars(cost.low)} to {dollars(cost.high)}" if cost else "unknown"))
+        rows += [("note", note) for note in seating.notes]
+    return [f"  {label:8} {text}" for label, text in rows]

@@ -1,0 +1,33 @@
+"""The `moot` command. Command modules load only Typer, and import the rest when they run, so that it starts fast."""
+
+import os
+import sys
+
+import typer
+
+from moot.errors import BadInput, MootError
+from moot_services.cli import convene, decide, exits, operate, read
+from moot_services.cli.output import say
+
+app = typer.Typer(
+    help="Language models work on one question and try to refute each other. Moot reruns their evidence.",
+    epilog="New here? `moot demo` needs no keys.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+for commands in (convene.commands, read.commands, decide.commands, operate.commands):
+    app.add_typer(commands)
+
+
+def main() -> None:
+    try:
+        app(prog_name="moot")
+    except MootError as error:
+        say(f"error: {error}", style="red")
+        sys.exit(exits.BAD_INPUT if isinstance(error, BadInput) else exits.LOST)
+    except BrokenPipeError:  # as in `moot list | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(exits.FAILED)

@@ -1,0 +1,76 @@
+"""What only this machine knows, under `MOOT_HOME`: where projects are, who may read them, and the saved plans."""
+
+import os
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from moot.document import Campaign
+from moot.errors import BadInput, MootError
+from moot.settings import Settings
+from moot.shapes import Shape
+from moot.snapshot.manifest import digest
+from moot.snapshot.seal import Sealed, seal
+
+
+class Source(Shape):
+    """How a snapshot was made, so that it can be made again and compared."""
+
+    root: Path
+    exclude: list[str]
+    allow_secrets: list[str]
+
+    def seal(self, base: str | None = None) -> Sealed:
+        exclude = [*self.exclude, str(Settings().home.resolve())]
+        return seal(self.root, base=base, allow_secrets=self.allow_secrets, exclude=exclude)
+
+
+def _write(path: Path, text: str) -> Path:
+    try:
+        Settings().home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        draft.write_bytes(text.encode())
+        return draft.replace(path)
+    except OSError as error:
+        raise BadInput(f"cannot write {path}: {error.strerror}; set MOOT_HOME to a folder of your own") from error
+
+
+def _consent(root: Path, url: str | None) -> Path:
+    return Settings().home / "projects" / digest(os.fsencode(f"{root}\n{url or ''}"))[:32]
+
+
+def agreed_members(root: Path) -> list[str]:
+    path = _consent(root, Settings().url)
+    return path.read_text(encoding="utf-8").splitlines() if path.exists() else []
+
+
+def agree(root: Path, members: list[str]) -> None:
+    _write(_consent(root, Settings().url), "\n".join(members))
+
+
+def _source(campaign_id: str) -> Path:
+    return Settings().home / "sources" / f"{Path(campaign_id).name}.json"
+
+
+def remember(campaign_id: str, source: Source) -> None:
+    _write(_source(campaign_id), source.model_dump_json())
+
+
+def stale(campaign: Campaign) -> str | None:
+    """A warning, if the campaign was launched from this machine and its project has changed since."""
+    try:
+        source = Source.model_validate_json(_source(campaign.id).read_bytes())
+    except (OSError, ValidationError):
+        return None
+    try:
+        moved = campaign.snapshot and source.seal().manifest.tree != campaign.snapshot.tree
+    except MootError as error:
+        return f"Warning: cannot tell whether the project has moved since the snapshot: {error}"
+    return f"Warning: {source.root} has moved since the snapshot that the council saw." if moved else None
+
+
+def save_plan(campaign: Campaign) -> list[Path]:
+    assert campaign.deliverable and campaign.brief
+    folder = Settings().home / "plans" / Path(campaign.id).name
+    return [_write(folder / "plan.md", campaign.deliverable), _write(folder / "brief.md", campaign.brief)]

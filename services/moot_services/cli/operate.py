@@ -1,0 +1,89 @@
+"""Commands for the local stack, and for running its parts by hand."""
+
+import os
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from moot_services.cli import output
+from moot_services.cli.output import Json, say
+
+commands = typer.Typer()
+
+
+@commands.command()
+def up(workers: Annotated[int | None, typer.Option(help="Worker processes; 1 at first.")] = None) -> None:
+    """Start the local stack: Postgres, Redis, the API and a worker."""
+    from moot.settings import Settings
+    from moot_services.local import stack
+
+    say(f"Moot is up at {stack.up(Settings(), workers, say).url}")
+
+
+@commands.command()
+def down() -> None:
+    """Stop the local stack. Its data stays."""
+    from moot.settings import Settings
+    from moot_services.local import stack
+
+    say("The local stack is stopped." if stack.down(Settings()) else "The local stack was not running.")
+
+
+@commands.command()
+def env() -> None:
+    """Print the local stack's variables, one NAME=value a line."""
+    from moot.errors import Unavailable
+    from moot.settings import Settings
+    from moot_services.local import stack
+
+    running = stack.running(Settings())
+    if running is None:
+        raise Unavailable("the local stack is not running; start it with `moot up`")
+    for name in ("url", "token", "database_url", "redis_url"):
+        output.result(f"MOOT_{name.upper()}={getattr(running, name)}")
+
+
+@commands.command()
+def doctor(json: Json = False) -> None:
+    """Check the service, the providers and the sandbox. Spends nothing."""
+    from moot_services.cli import diagnosis
+
+    diagnosis.run(json=json)
+
+
+def _become(module: str, *arguments: str) -> NoReturn:
+    """With no servers named, a part joins the local stack."""
+    from moot.settings import Settings
+    from moot_services.local import stack
+
+    settings, environment = Settings(), dict(os.environ)
+    if not (settings.database_url and settings.redis_url):
+        environment = stack.worker_environment(settings) | {name: value for name, value in environment.items() if value}
+    os.execve(sys.executable, [sys.executable, "-P", "-m", module, *arguments], environment)
+
+
+@commands.command()
+def serve(host: str = "127.0.0.1", port: int = 8700) -> None:
+    """Run the API in the foreground."""
+    _become("moot_services.api", f"--host={host}", f"--port={port}")
+
+
+@commands.command()
+def worker(slots: Annotated[int, typer.Option(min=1, max=4000, help="Turns at once.")] = 256) -> None:
+    """Run a worker in the foreground."""
+    _become("moot_workers", f"--slots={slots}")
+
+
+@commands.command()
+def migrate() -> None:
+    """Bring MOOT_DATABASE_URL to the current schema, and let MOOT_TOKEN in if it is set."""
+    from moot.errors import BadInput
+    from moot.settings import Settings
+    from moot.store import setup
+
+    settings = Settings()
+    if not settings.database_url:
+        raise BadInput("set MOOT_DATABASE_URL; the local stack migrates by itself")
+    setup.prepare(settings.database_url, settings.token)
+    say("The database is up to date.")

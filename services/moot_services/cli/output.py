@@ -1,0 +1,58 @@
+"""Progress goes to stderr and results to stdout. Nothing reaches either with a terminal control in it."""
+
+import sys
+from functools import cache
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from moot.text import printable
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+    from rich.console import Console
+
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Id = Annotated[str, typer.Argument(metavar="ID", help="A campaign's id.")]
+
+
+@cache
+def console() -> "Console":
+    from rich.console import Console
+
+    return Console(stderr=True, markup=False, emoji=False, highlight=False)
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    if sys.stderr.isatty():
+        console().print(printable(text), style=style, soft_wrap=True)
+    else:
+        print(printable(text), file=sys.stderr, flush=True)
+
+
+def result(text: str) -> None:
+    typer.echo(printable(text).removesuffix("\n").encode())
+
+
+def markdown(text: str) -> None:
+    if sys.stdout.isatty():
+        from rich.console import Console
+        from rich.markdown import Markdown
+
+        Console().print(Markdown(printable(text), hyperlinks=False))
+    else:
+        result(text)
+
+
+def as_json(value: "BaseModel") -> str:
+    return value.model_dump_json(indent=2, ensure_ascii=True).replace("\x7f", "\\u007f")
+
+
+def can_ask() -> bool:
+    return sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def ask(prompt: str) -> str:
+    """Empty at the end of input."""
+    print(printable(prompt), end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip()

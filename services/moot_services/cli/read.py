@@ -1,0 +1,75 @@
+"""Commands that read campaigns."""
+
+import itertools
+from typing import Annotated
+
+import typer
+
+from moot_services.cli import exits, output
+from moot_services.cli.output import Id, Json
+
+commands = typer.Typer()
+
+
+@commands.command("list")
+def list_campaigns(limit: Annotated[int, typer.Option(min=1, help="How many.")] = 30, json: Json = False) -> None:
+    """List your campaigns, newest first."""
+    from moot.text import dollars, one_line
+    from moot_services.cli import service
+
+    found = list(itertools.islice(service.connect("read").campaigns(page_size=min(limit + 1, 500)), limit + 1))
+    if json:
+        output.result("[" + ",\n".join(map(output.as_json, found[:limit])) + "]")
+    for campaign in () if json else found[:limit]:
+        when, cost = f"{campaign.created_at.astimezone():%Y-%m-%d %H:%M}", dollars(campaign.usage.cost_usd)
+        output.result(f"{campaign.id}  {campaign.state:11}  {when}  {cost:>8}  {one_line(campaign.question, 70)}")
+    if len(found) > limit:
+        output.say("There are older ones; raise --limit to see them.")
+    elif not found:
+        output.say("No campaigns yet. Try `moot demo`.")
+
+
+@commands.command()
+def show(campaign_id: Id, json: Json = False) -> None:
+    """Show where a campaign stands, and its deliverable."""
+    from moot_services.cli import following, launching, service
+
+    campaign = service.connect("read").get(campaign_id)
+    if not (json or campaign.deliverable):
+        output.result("\n".join([campaign.question, *launching.describe(campaign.seating, campaign.snapshot)]))
+    following.show(campaign, json=json)
+    following.next_steps(campaign)
+
+
+@commands.command()
+def watch(campaign_id: Id, json: Json = False) -> None:
+    """Follow a campaign until it ends or needs you."""
+    from moot.errors import Unavailable
+    from moot_services.cli import following, service
+
+    try:
+        client = service.connect("work")
+        campaign = client.get(campaign_id)
+    except Unavailable as error:
+        raise Unavailable(f"cannot watch campaign {campaign_id}: {error}") from error
+    following.to_the_end(client, campaign, json=json)
+
+
+@commands.command()
+def export(
+    campaign_id: Id,
+    json: Annotated[bool, typer.Option("--json", help="The whole record, with every turn and rerun.")] = False,
+    brief: Annotated[bool, typer.Option("--brief", help="An accepted plan's implementation brief.")] = False,
+) -> None:
+    """Print a campaign's deliverable as Markdown."""
+    from moot.snapshot.secrets import redact
+    from moot_services.cli import following, service
+
+    campaign = service.connect("read").get(campaign_id)
+    text = redact(output.as_json(campaign)) if json else campaign.brief if brief else campaign.deliverable
+    if text is None:
+        lacking = "only an accepted plan has a brief" if brief else "it has no deliverable yet"
+        output.say(f"Campaign {campaign.id} is {campaign.state}, and {lacking}.")
+        raise typer.Exit(exits.FAILED)
+    output.result(text)
+    following.warn_if_stale(campaign)

@@ -1,0 +1,49 @@
+"""Celery as Moot uses it: JSON only, ids only, and no reliance on the broker to redeliver."""
+
+from typing import Any
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from celery import Celery
+from celery.backends.redis import RedisBackend
+
+ADVANCE, TURN, INQUIRY = "moot.advance", "moot.turn", "moot.inquiry"
+CONTROL_QUEUE, TURN_QUEUE = "control", "turns"
+MAX_SLOTS = 4000
+
+
+class ChordsOnly(RedisBackend):
+    """Nothing ever waits for a result, so nothing subscribes to one; a subscription would chase a dead Redis."""
+
+    def on_task_call(self, producer: Any, task_id: str) -> None:
+        pass
+
+    def add_pending_result(self, result: Any, *args: Any, **kwargs: Any) -> Any:
+        return result
+
+    def remove_pending_result(self, result: Any) -> Any:
+        return result
+
+
+def create(redis_url: str) -> Celery:
+    broker = backend = redis_url
+    parts = urlsplit(redis_url)
+    if parts.scheme == "unix":
+        query = urlencode({"virtual_host" if key == "db" else key: value for key, value in parse_qsl(parts.query)})
+        backend = f"socket://{parts.netloc}{parts.path}?{query}"
+        broker = f"redis+{backend}"
+    app = Celery("moot", broker=broker, backend=f"{__name__}:ChordsOnly+{backend}")
+    app.conf.update(
+        accept_content=["json"],
+        task_default_queue=CONTROL_QUEUE,
+        task_ignore_result=True,
+        task_acks_late=False,
+        task_publish_retry=False,  # the sweeper sends again whatever is lost
+        worker_prefetch_multiplier=1,
+        worker_enable_prefetch_count_reduction=False,
+        result_backend_thread_safe=True,
+        redis_max_connections=MAX_SLOTS + 16,
+        broker_transport_options={"max_connections": MAX_SLOTS + 16},
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+    )
+    return app

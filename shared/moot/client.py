@@ -1,0 +1,186 @@
+"""The Python client of Moot's HTTP API."""
+
+import itertools
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+from urllib.parse import quote, urlsplit
+
+import httpx2
+from pydantic import BaseModel
+
+from moot.actions import Action
+from moot.document import Campaign, Event, Health, Listed, Page
+from moot.errors import BadInput, Conflict, NotFound, Unavailable
+from moot.protocol.record import ACTIVE
+from moot.seating import Seating, Survey
+from moot.settings import Settings
+from moot.snapshot import frames
+from moot.snapshot.overview import Upload
+from moot.spec import Spec
+
+if TYPE_CHECKING:
+    from moot.snapshot.seal import Sealed
+
+M = TypeVar("M", bound=BaseModel)
+
+_ERRORS = {404: NotFound, 409: Conflict}
+
+
+class Client:
+    """Raises `BadInput` (or its kinds `NotFound` and `Conflict`) for a refusal, and `Unavailable` for an outage.
+
+    `url` and `token` default to `MOOT_URL` and `MOOT_TOKEN`. `patience` is how many seconds `events` and `wait` keep
+    trying to reconnect.
+    """
+
+    def __init__(self, url: str | None = None, token: str | None = None, *, patience: float = 20) -> None:
+        settings = Settings()
+        self.url = (url or settings.url or "").strip().rstrip("/")
+        token = (token or settings.token or "").strip()
+        if not self.url.lower().startswith(("http://", "https://")):
+            raise BadInput("MOOT_URL must start with http:// or https://; `moot env` prints the local stack's")
+        if not (token and token.isascii() and token.isprintable()):
+            raise BadInput(f"set MOOT_TOKEN to a token for {self.url}")
+        self.patience = patience
+        try:
+            self._http = httpx2.Client(
+                base_url=self.url,
+                headers={"Authorization": f"Bearer {token}"},
+                timeout=httpx2.Timeout(120, connect=5),
+                # A proxy cannot reach this machine's loopback, and should not see its token.
+                trust_env=urlsplit(self.url).hostname not in ("127.0.0.1", "localhost", "::1"),
+            )
+        except (httpx2.InvalidURL, ValueError) as error:
+            raise BadInput(f"MOOT_URL is not a valid URL: {error}") from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    def health(self) -> Health:
+        with self._reaching():
+            return self._read(Health, self._http.get("/healthz"))
+
+    def survey(self) -> Survey:
+        return self._request(Survey, "/v1/survey")
+
+    def seat(self, spec: Spec) -> Seating:
+        """Checks the members and the sandbox, and spends nothing."""
+        return self._request(Seating, "/v1/seatings", spec)
+
+    def upload(self, sealed: "Sealed") -> str:
+        """Sends only the files that the service lacks. Returns the id for `Spec.snapshot`."""
+        upload = self._request(Upload, "/v1/snapshots", sealed.manifest)
+        if upload.missing:
+            headers = {"Content-Type": "application/octet-stream"}
+            for body in frames.pack(map(sealed.read, upload.missing)):
+                with self._reaching():
+                    _check(self._http.post("/v1/snapshots/blobs", content=body, headers=headers))
+            upload = self._request(Upload, "/v1/snapshots", sealed.manifest)
+        return upload.id
+
+    def submit(self, spec: Spec, *, idempotency_key: str | None = None) -> Campaign:
+        headers = {"Idempotency-Key": idempotency_key} if idempotency_key else {}
+        return self._request(Campaign, "/v1/campaigns", spec, headers)
+
+    def get(self, campaign_id: str) -> Campaign:
+        return self._request(Campaign, _path(campaign_id))
+
+    def campaigns(self, *, page_size: int = 50) -> Iterator[Listed]:
+        """Newest first, fetched a page at a time."""
+        params: dict[str, Any] = {"limit": page_size}
+        while True:
+            page = self._request(Page, "/v1/campaigns", params=params)
+            yield from page.campaigns
+            if page.next is None:
+                return
+            params["before"] = page.next
+
+    def act(self, campaign_id: str, action: Action) -> Campaign:
+        return self._request(Campaign, f"{_path(campaign_id)}/actions", action)
+
+    def events(self, campaign_id: str, *, after: int = 0) -> Iterator[Event]:
+        """Every event after that number, once, until the campaign has finished or waits for the human."""
+        failing_since = None
+        for attempt in itertools.count():
+            try:
+                with self._reaching():
+                    headers = {"Last-Event-ID": str(after)}
+                    with self._http.stream(
+                        "GET", f"{_path(campaign_id)}/events", headers=headers, timeout=45
+                    ) as response:
+                        _check(response)
+                        failing_since = None
+                        for sent in httpx2.EventSource(response, max_event_size=None):
+                            if sent.data:
+                                event = Event.model_validate_json(sent.data)
+                                after = event.seq or after
+                                yield event
+                campaign = self.get(campaign_id)  # a stream can also end because a proxy or the API closed it
+                if campaign.state not in ACTIVE and campaign.last_event <= after:
+                    return
+            except Unavailable:
+                failing_since = failing_since or time.monotonic()
+                if time.monotonic() - failing_since >= self.patience:
+                    raise
+            time.sleep(min(0.1 * attempt, 1))
+
+    def wait(self, campaign_id: str) -> Campaign:
+        for _ in self.events(campaign_id):
+            pass
+        return self.get(campaign_id)
+
+    @contextmanager
+    def _reaching(self) -> Iterator[None]:
+        try:
+            yield
+        except httpx2.HTTPError as error:
+            raise Unavailable(f"cannot reach Moot at {self.url}: {error or type(error).__name__}") from error
+
+    def _request(
+        self,
+        shape: type[M],
+        path: str,
+        body: BaseModel | None = None,
+        headers: dict[str, str] | None = None,
+        params: dict[str, Any] | None = None,
+    ) -> M:
+        with self._reaching():
+            if body is None:
+                response = self._http.get(path, params=params)
+            else:
+                headers = {"Content-Type": "application/json", **(headers or {})}
+                response = self._http.post(path, content=body.model_dump_json(), headers=headers)
+        _check(response)
+        return self._read(shape, response)
+
+    def _read(self, shape: type[M], response: httpx2.Response) -> M:
+        try:
+            return shape.model_validate_json(response.content)
+        except ValueError as error:
+            raise Unavailable(f"{self.url} does not answer as this version of Moot does; check MOOT_URL") from error
+
+
+def _path(campaign_id: str) -> str:
+    name = campaign_id.strip().lower()
+    if not name.isalnum():
+        raise NotFound(f"{campaign_id!r} is not a campaign's id; `moot list` shows yours")
+    return f"/v1/campaigns/{quote(name)}"
+
+
+def _check(response: httpx2.Response) -> None:
+    if response.is_success:
+        return
+    response.read()
+    try:
+        detail = str(response.json()["detail"])
+    except (ValueError, KeyError, TypeError):
+        detail = f"{response.url} answered {response.status_code} {response.reason_phrase}"
+    raise _ERRORS.get(response.status_code, BadInput if response.is_client_error else Unavailable)(detail)

@@ -1,0 +1,94 @@
+"""What the API says about campaigns."""
+
+from datetime import datetime
+from typing import Any
+
+from moot.actions import Decision
+from moot.models import Effort
+from moot.protocol.charter import Charter
+from moot.protocol.ledger import GradedClaim
+from moot.protocol.record import Objection, Result, State, Usage, Waiting
+from moot.seating import Seating
+from moot.shapes import Shape
+from moot.snapshot.overview import Overview
+from moot.spec import Budget, Kind, Spec
+
+
+class MemberFailure(Shape):
+    phase: str
+    round: int
+    cause: str
+    message: str
+
+
+class MemberView(Shape):
+    name: str
+    provider: str
+    model: str
+    resolved_model: str | None  # as the provider last served it; before any call, as the provider listed it
+    role: str | None
+    effort: Effort | None
+    chair: bool
+    scripted: bool
+    failures: tuple[MemberFailure, ...]
+
+
+class TurnView(Shape):
+    id: str  # also the id of its Celery task
+    member: str
+    result: Result | None
+
+
+class PhaseView(Shape):
+    number: int
+    round: int
+    name: str
+    closed: bool
+    turns: tuple[TurnView, ...]
+
+
+class Listed(Shape):
+    id: str
+    kind: Kind
+    state: State
+    question: str  # only its start, in a listing
+    created_at: datetime
+    usage: Usage
+
+
+class Page(Shape):
+    campaigns: tuple[Listed, ...]
+    next: str | None  # pass it as `before` for the next page
+
+
+class Campaign(Listed):
+    reason: str | None  # why it is in this state
+    waiting: Waiting | None
+    members: tuple[MemberView, ...]
+    phases: tuple[PhaseView, ...]
+    claims: tuple[GradedClaim, ...]
+    objections: tuple[Objection, ...]
+    decisions: tuple[Decision, ...]
+    deliverable: str | None
+    deliverable_kind: str | None
+    brief: str | None  # for the implementer, once a plan is accepted
+    budget: Budget  # extensions included
+    spec: Spec
+    seating: Seating | None  # None until a worker has checked the members
+    snapshot: Overview | None
+    charter: Charter
+    protocol_version: int
+    last_event: int
+
+
+class Event(Shape):
+    seq: int | None  # gapless from 1; None for a live tail, which is not stored
+    type: str
+    at: datetime
+    data: dict[str, Any]
+
+
+class Health(Shape):
+    database: bool
+    redis: bool
+    workers: int

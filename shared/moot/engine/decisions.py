@@ -1,0 +1,73 @@
+"""Applies the human's decisions."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from moot import actions
+from moot.actions import Action, Decision
+from moot.engine import advance, lifecycle
+from moot.engine.runtime import Locked
+from moot.errors import BadInput, Conflict
+from moot.protocol.councils import PROTOCOLS
+from moot.protocol.record import UNFINISHED, Finish, Open, Waiting
+from moot.store import campaigns, turns
+from moot.store.campaigns import NANO
+
+
+def decide(locked: Locked, action: Action, by: str) -> None:
+    row = locked.row
+    if row.state not in UNFINISHED:
+        raise Conflict(f"campaign {row.id} is {row.state}, so there is nothing left to decide")
+    papers = campaigns.papers(locked.sql, row.id)
+    waiting = papers.outcome.waiting if papers.outcome else None
+    offered = (*(waiting.actions if waiting else ("extend",)), "cancel")
+    if action.type not in offered:
+        where = f"is waiting ({waiting.message})" if waiting else f"is {row.state}"
+        raise Conflict(f"cannot {action.type}: campaign {row.id} {where}; you can {', '.join(offered)}")
+
+    decision = Decision(action=action, by=by, at=datetime.now(UTC), after=row.phase)
+    if isinstance(action, actions.Cancel):
+        _note(locked, decision)
+        lifecycle.stop(locked, Finish("cancelled", "The human cancelled the campaign."))
+    elif waiting is None or waiting.reason == "budget":
+        _about_budget(locked, decision, waiting)
+    else:
+        protocol, record = PROTOCOLS[row.kind], campaigns.record(locked.sql, row, papers)
+        decision = decision.model_copy(update={"action": protocol.admit(record, action)})
+        _note(locked, decision)
+        record = replace(record, decisions=(*record.decisions, decision))
+        move = protocol.decide(record)
+        if isinstance(move, Open):
+            _resume(locked)
+            locked.request_advance()
+        else:
+            advance.rest(locked, record, move, papers.outcome)
+
+
+def _about_budget(locked: Locked, decision: Decision, waiting: Waiting | None) -> None:
+    action = decision.action
+    _note(locked, decision.model_copy(update={"about": "budget"}))
+    if not isinstance(action, actions.Extend):
+        lifecycle.stop(locked, Finish("rejected", "The human ended the campaign when its budget ran out."))
+        return
+    if not (action.usd or action.tokens or action.minutes or (action.rounds and not waiting)):
+        raise BadInput(f"say how much to add: usd, tokens or minutes. {waiting.message if waiting else ''}".strip())
+    if waiting:
+        _resume(locked)
+    locked.row.shortfall = None
+    locked.send(turns.wake(locked.sql, locked.row.id, "budget"))
+
+
+def _note(locked: Locked, decision: Decision) -> None:
+    row, action = locked.row, decision.action
+    locked.emit("decision", **decision.model_dump(mode="json"))
+    campaigns.add_decision(locked.sql, row, decision)
+    if isinstance(action, actions.Extend):
+        row.cap_cost += round((action.usd or 0) * NANO)
+        row.cap_tokens += action.tokens or 0
+        row.cap_seconds += (action.minutes or 0) * 60
+
+
+def _resume(locked: Locked) -> None:
+    campaigns.set_outcome(locked.sql, locked.row.id, None)
+    locked.enter("running")

@@ -1,0 +1,60 @@
+"""Turns a request into a campaign, once."""
+
+import secrets
+
+from moot.engine.runtime import Runtime
+from moot.errors import Conflict
+from moot.protocol import charter
+from moot.protocol.councils import PROTOCOLS
+from moot.seating import Seating
+from moot.snapshot.manifest import digest
+from moot.spec import Spec
+from moot.store import campaigns
+from moot.store.campaigns import CampaignRow, Papers
+from moot.store.database import Sql
+from moot.text import one_line
+
+TITLE_WIDTH = 200
+
+
+def _fingerprint(spec: Spec) -> str:
+    return digest(spec.model_dump_json().encode())
+
+
+def earlier(sql: Sql, owner: str, spec: Spec, key: str | None) -> str | None:
+    """The campaign that this request repeats, by its key or because an identical one is at work."""
+    fingerprint = _fingerprint(spec)
+    if key:
+        sql.lock(f"key {owner} {key}")
+        if keyed := campaigns.by_key(sql, owner, key):
+            if keyed["fingerprint"] != fingerprint:
+                raise Conflict(
+                    f"this Idempotency-Key started campaign {keyed['id']} with another request; use a new key"
+                )
+            return str(keyed["id"])
+    sql.lock(f"request {owner} {fingerprint}")
+    twin = campaigns.active_twin(sql, owner, fingerprint)
+    if twin and key:
+        campaigns.add_key(sql, owner, key, twin)
+    return twin
+
+
+def submit(runtime: Runtime, owner: str, spec: Spec, seating: Seating | None, key: str | None) -> tuple[str, bool]:
+    """Returns the campaign's id, and whether it is new."""
+    new_id = secrets.token_hex(6)
+
+    def lock(sql: Sql) -> CampaignRow:
+        found = earlier(sql, owner, spec, key)
+        if found is None:
+            papers = Papers(spec=spec, charter=charter.current(), seating=seating)
+            title = one_line(spec.question, TITLE_WIDTH)
+            campaigns.add(sql, new_id, owner, _fingerprint(spec), PROTOCOLS[spec.kind].version, title, papers)
+            if key:
+                campaigns.add_key(sql, owner, key, new_id)
+        return campaigns.get(sql, found or new_id)
+
+    with runtime.change(lock) as locked:
+        if locked.row.id == new_id:
+            locked.enter("queued", None if seating else "No worker is running. The campaign starts when one does.")
+            locked.request_advance()
+    return locked.row.id, locked.row.id == new_id

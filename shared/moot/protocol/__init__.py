@@ -1,0 +1,1 @@
+"""The rules of each kind of council. Nothing here does I/O."""

@@ -1,0 +1,109 @@
+"""How evidence becomes a grade. Only the engine's own reruns lead to `confirmed`."""
+
+from typing import Literal
+
+from moot.protocol.answer import Check, Claim
+from moot.shapes import Shape
+from moot.snapshot import paths
+
+Grade = Literal["confirmed", "inspected", "asserted", "blocked", "contradicted"]
+
+MIN_QUOTE = 8
+CANNOT_START = (126, 127)  # the shell's codes for a program that it cannot find or execute
+
+
+class Run(Shape):
+    exit_code: int | None
+    output: str
+    matched: bool
+    trouble: str | None = None  # the cap that it hit, or why it could not start
+
+
+class Evidence(Shape):
+    snapshot: str | None
+    environment: str
+    runs: tuple[Run, ...]
+    control: Run | None = None  # the same check with the project removed
+    modified: tuple[str, ...] = ()  # project files that the check replaced or changed
+
+
+class Finding(Shape):
+    grade: Grade
+    reason: str
+    evidence: Evidence | None = None
+
+
+def flaw(check: Check) -> str | None:
+    """Why a check could prove nothing, whatever it did."""
+    if not check.command.strip() or "\0" in check.command:
+        return "the check has no usable command"
+    if check.exit_code != 0 and not check.output_contains.strip():
+        return "the check predicts a failure without naming its output, so any failure would pass it"
+    for file in check.files:
+        if problem := paths.problem(file.name):
+            return f"the check's file {file.path!r} cannot be written: {problem}"
+    return None
+
+
+def observe(check: Check, exit_code: int | None, output: str, cap: str | None) -> Run:
+    matched = cap is None and exit_code == check.exit_code and check.output_contains in output
+    trouble = None
+    if cap:
+        trouble = f"it hit the sandbox's {cap} cap"
+    elif exit_code in CANNOT_START and not matched:
+        trouble = f"its command could not start (exit {exit_code})"
+    return Run(exit_code=exit_code, output=output, matched=matched, trouble=trouble)
+
+
+def excerpt(output: str, around: str = "", width: int = 1200) -> str:
+    """The part of a long output around the predicted text, or else its end."""
+    if len(output) <= width:
+        return output
+    found, last = output.find(around) if around else -1, len(output) - width
+    start = last if found < 0 else max(0, min(found - width // 2, last))
+    return f"[characters {start:,} to {start + width:,} of {len(output):,}]\n{output[start : start + width]}"
+
+
+def of_reruns(evidence: Evidence) -> Finding:
+    grade, reason = _judge(evidence)
+    if evidence.modified:
+        reason += "; it ran on a modified copy of the project"
+    return Finding(grade=grade, reason=reason, evidence=evidence)
+
+
+def _judge(evidence: Evidence) -> tuple[Grade, str]:
+    matches = [run.matched for run in evidence.runs]
+    if trouble := next((run.trouble for run in evidence.runs if run.trouble), None):
+        return "blocked", f"the check gave no result: {trouble}"
+    if not any(matches):
+        return "contradicted", "neither rerun gave what the member predicted"
+    if not all(matches):
+        return "asserted", "flaky: one rerun matched the prediction and the other did not"
+    if evidence.snapshot is None:
+        return "asserted", "a reproduced calculation: both reruns matched, but there is no project to test"
+    if evidence.control is None or evidence.control.exit_code is None:
+        return "blocked", "both reruns matched, but the control without the project gave no result"
+    if evidence.control.matched:
+        return "asserted", "the check also passes with the project removed, so it says nothing about the project"
+    return "confirmed", "both reruns matched the prediction, and the check fails with the project removed"
+
+
+def of_reading(claim: Claim, cited: str | None, unchecked: str | None = None) -> Finding:
+    """For a claim that was not rerun. `cited` is the cited file's text; `unchecked` is why its check did not run."""
+    grade: Grade = "asserted"
+    reasons = [unchecked] if unchecked else []
+    if claim.citation:
+        quote = " ".join(claim.citation.quote.split())
+        if cited is None:
+            reasons.append(f"the cited file {claim.citation.path} is not in the snapshot")
+        elif quote not in " ".join(cited.split()):
+            reasons.append(f"the quote is not in {claim.citation.path}")
+        elif len(quote) < MIN_QUOTE:
+            reasons.append("the quote is too short to show anything")
+        else:
+            grade = "inspected"
+            reasons.append(f"the quote is in {claim.citation.path}")
+    if grade == "asserted" and claim.blocked.strip():
+        grade = "blocked"
+        reasons.append(f"the member could not test it: {claim.blocked}")
+    return Finding(grade=grade, reason="; ".join(reasons) or "no check or quote was given")

@@ -1,0 +1,71 @@
+"""The claims of a campaign, with the grades that they hold now. A member can lower a grade, and never raise one."""
+
+from collections import defaultdict
+from typing import Literal
+
+from moot.protocol.answer import Check, Citation, reference
+from moot.protocol.grades import Evidence, Finding, Grade, of_reruns
+from moot.protocol.record import Record
+from moot.shapes import Shape
+
+LOST = Finding(grade="asserted", reason="the record of its evidence is gone")
+
+
+class Doubt(Shape):
+    member: str
+    reason: str
+
+
+class GradedClaim(Shape):
+    id: str
+    member: str
+    phase: int
+    statement: str
+    grade: Grade
+    status: Literal["standing", "disputed", "refuted"]
+    reason: str
+    check: Check | None = None
+    citation: Citation | None = None
+    evidence: Evidence | None = None
+    disputes: tuple[Doubt, ...] = ()
+
+    @property
+    def held(self) -> bool:
+        """Its reruns confirmed it, whatever reviewers have said since."""
+        return self.evidence is not None and of_reruns(self.evidence).grade == "confirmed"
+
+
+def claims(record: Record) -> dict[str, GradedClaim]:
+    answers = list(record.answers())
+    doubts = defaultdict(list)
+    for phase, turn, answer in answers:
+        for dispute in answer.disputes:
+            doubts[reference(dispute.claim)].append((phase.number, Doubt(member=turn.member, reason=dispute.reason)))
+
+    ledger: dict[str, GradedClaim] = {}
+    for phase, turn, answer in answers:
+        for claim, finding in zip(answer.claims, turn.findings, strict=True):
+            name = f"C{len(ledger) + 1}"
+            if finding is None or (finding.grade == "confirmed" and finding.evidence is None):
+                finding = LOST
+            disputes = tuple(doubt for when, doubt in doubts[name] if when > phase.number)
+            grade, reason = finding.grade, finding.reason
+            if disputes and grade in ("confirmed", "inspected"):
+                grade, reason = (
+                    "asserted",
+                    f"it was {grade}, but a reviewer holds that its evidence shows something else",
+                )
+            ledger[name] = GradedClaim(
+                id=name,
+                member=turn.member,
+                phase=phase.number,
+                statement=claim.statement,
+                grade=grade,
+                status="refuted" if grade == "contradicted" else "disputed" if disputes else "standing",
+                reason=reason,
+                check=claim.check,
+                citation=claim.citation,
+                evidence=finding.evidence,
+                disputes=disputes,
+            )
+    return ledger

@@ -1,0 +1,143 @@
+"""What each member of a planning council is shown in each phase.
+
+Peers' answers are quoted as JSON, so nothing that a member writes can pass for a grade that Moot gave.
+"""
+
+from typing import Any
+
+import orjson
+
+from moot import actions
+from moot.protocol import grades, ledger, markdown
+from moot.protocol.planning import rules
+from moot.protocol.record import BlockingQuestion, Objection, Open, Passage, Phase, Prompt, Record, Turn
+
+TEMPLATES = markdown.templates("moot.protocol.planning")
+
+
+def for_phase(record: Record, move: Open) -> dict[str, Prompt]:
+    claims, objections = ledger.claims(record), rules.objections(record)
+    standing, questions = rules.standing(record), rules.questions(record)
+    task = TEMPLATES.get_template(f"{move.name}.jinja").render(
+        round=move.round,
+        last_round=rules.last_round(record),
+        candidate=rules.candidate(record),
+        overridden=any(objection.overridden for objection in objections),
+        questions=questions,
+    )
+    roles = dict(zip(record.spec.names, (member.role for member in record.spec.members), strict=True))
+    prompts = {}
+    for member in move.members:
+        reader = Reader(record, member, claims)
+        passages = [
+            Passage(title="The human's question", text=record.spec.question, quoted=False, weight="essential"),
+            *reader.history(move, objections, standing, questions),
+            Passage(title="Your task", text=task, quoted=False, weight="essential"),
+        ]
+        system = TEMPLATES.get_template("system.jinja").render(record=record, role=roles[member])
+        prompts[member] = Prompt(system=system, passages=tuple(passages), claim_ids=tuple(claims))
+    return prompts
+
+
+def labels(record: Record, reader: str) -> dict[str, str]:
+    """The peers in the order that this reader meets them, all campaign long. No two readers share an order."""
+    circle = sorted(record.spec.names, key=record.lot)
+    place = circle.index(reader)
+    peers = circle[place + 1 :] + circle[:place]
+    return {name: f"peer {n}" if record.spec.anonymous else name for n, name in enumerate(peers, 1)}
+
+
+def _passage(title: str, content: Any, *, essential: bool = False) -> Passage:
+    text = orjson.dumps(content, option=orjson.OPT_INDENT_2).decode()
+    return Passage(title=title, text=text, weight="essential" if essential else "useful")
+
+
+class Reader:
+    """The record from one member's seat."""
+
+    def __init__(self, record: Record, member: str, claims: dict[str, ledger.GradedClaim]) -> None:
+        self.record = record
+        self.claims = claims
+        self.unshown = dict(claims)
+        self.labels: dict[str | None, str] = {member: "you", None: "Moot"}
+        self.labels.update(labels(record, member).items())
+
+    def history(
+        self, move: Open, objections: list[Objection], standing: list[Objection], questions: list[BlockingQuestion]
+    ) -> list[Passage]:
+        record, chosen = self.record, rules.candidate(self.record)
+        # Until there is a candidate, the proposals and all reviews of them are what there is to work from.
+        # A voter needs the reviews that the candidate had to answer; later phases, what has been said against it.
+        if chosen is None:
+            phases = [phase for phase in record.phases if phase.name in ("propose", "review")]
+        elif move.name in ("veto", "position"):
+            phases = [phase for phase in record.phases if phase.name == "review" and phase.round == chosen.phase.round]
+        else:
+            phases = [phase for phase in record.phases[chosen.phase.number :] if phase.name in ("veto", "review")]
+
+        current = []
+        if chosen:
+            content = chosen.answer.model_dump(exclude_defaults=True, exclude={"claims", "verdict", "questions"})
+            content["rests_on"] = [self.claim(claim) for claim in rules.rested_on(chosen, self.claims)]
+            current.append(
+                _passage(f"The chair's candidate plan of round {chosen.phase.round}", content, essential=True)
+            )
+        if standing:
+            current.append(_passage("Objections that block the candidate", self.objections(standing), essential=True))
+        if overridden := [objection for objection in objections if objection.overridden]:
+            current.append(_passage("Objections that the human overrode", self.objections(overridden), essential=True))
+        if questions:
+            asked = [question.model_dump(include={"id", "question", "alternatives"}) for question in questions]
+            current.append(_passage("Questions that will be put to the human", asked, essential=True))
+
+        order = list(self.labels)
+        earlier = [
+            self.answer(phase, turn)
+            for phase in phases
+            for turn in sorted(phase.turns, key=lambda turn: order.index(turn.member))
+        ]
+        if move.name == "summary":
+            earlier.insert(0, _passage("Every objection raised", self.objections(objections)))
+        if self.unshown:
+            rest = [self.claim(claim) for claim in list(self.unshown.values())]
+            earlier.insert(0, _passage("Other claims so far, as Moot graded them", rest))
+        return [*earlier, *current, *self.decisions()]
+
+    def answer(self, phase: Phase, turn: Turn) -> Passage:
+        what = "Proposal" if phase.name == "propose" else f"Round {phase.round} {phase.name}"
+        title = f"{what} by {self.labels[turn.member]}"
+        if turn.answer is None:
+            return Passage(title=title, text="This turn failed. It is neither agreement nor objection.", quoted=False)
+        content = turn.answer.model_dump(exclude_defaults=True, exclude={"claims", "questions"})
+        if made := [c for c in self.claims.values() if (c.phase, c.member) == (phase.number, turn.member)]:
+            content["claims"] = [self.claim(claim) for claim in made]
+        return _passage(title, content)
+
+    def claim(self, claim: ledger.GradedClaim) -> dict[str, Any]:
+        shown: dict[str, Any] = {"id": claim.id, "statement": claim.statement, "grade": claim.grade}
+        if self.unshown.pop(claim.id, None) is None:
+            return shown  # its evidence stands elsewhere in this prompt
+        shown |= claim.model_dump(include={"reason", "check", "citation"}, exclude_none=True)
+        if claim.evidence and claim.check:
+            run = next((run for run in claim.evidence.runs if not run.matched), claim.evidence.runs[0])
+            output = grades.excerpt(run.output, claim.check.output_contains)
+            shown["rerun_by_moot"] = {"exit_code": run.exit_code, "output": output}
+        if claim.disputes:
+            shown["disputes"] = [doubt.reason for doubt in claim.disputes]
+        return shown
+
+    def objections(self, objections: list[Objection]) -> list[dict[str, Any]]:
+        return [{"id": o.id, "by": self.labels[o.member], "round": o.round, "objection": o.text} for o in objections]
+
+    def decisions(self) -> list[Passage]:
+        passages = []
+        for decision in self.record.decisions:
+            action = decision.action
+            if isinstance(action, actions.Answer):
+                asked = {q.id: q.question for q in rules.questions(self.record, answered=decision.after)}
+                passages.append(_passage("Questions that the human has answered", asked, essential=True))
+            if text := getattr(action, "text", None):
+                when = f"round {self.record.phases[decision.after - 1].round}" if decision.after else "the start"
+                title = f"The human's decision ({action.type}) after {when}, which binds the council"
+                passages.append(Passage(title=title, text=text, quoted=False, weight="essential"))
+        return passages

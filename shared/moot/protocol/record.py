@@ -1,0 +1,153 @@
+"""A campaign's record, which is all that a protocol sees, and the moves that a protocol can make."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from moot.actions import Decision
+from moot.protocol.answer import Alternative, Answer
+from moot.protocol.grades import Finding
+from moot.shapes import Shape
+from moot.snapshot.overview import Overview
+from moot.spec import Spec
+
+State = Literal[
+    "queued", "running", "needs_human", "ready", "accepted", "signed", "unsigned", "no_quorum", "rejected",
+    "cancelled", "failed",
+]  # fmt: skip
+ACTIVE = ("queued", "running")
+UNFINISHED = (*ACTIVE, "needs_human", "ready")
+
+
+class Failure(Shape):
+    cause: str
+    message: str
+
+
+class Result(Shape):
+    """How a turn ended: with an answer or with a failure."""
+
+    answer: Answer | None = None
+    failure: Failure | None = None
+    served_model: str | None = None
+    opened: tuple[str, ...] = ()  # project files that the member read
+    notes: tuple[str, ...] = ()  # limits that it met, and text that was cut from its view
+
+
+class Usage(Shape):
+    calls: int = 0
+    input_tokens: int = 0  # cached ones included
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = 0  # None when any call's price is unknown
+    estimated_calls: int = 0  # charged at their reservation, since their usage is unknown
+    seconds: float = 0
+
+
+@dataclass(frozen=True)
+class Turn:
+    id: str
+    member: str
+    result: Result | None  # None until it is settled
+    findings: tuple[Finding | None, ...] = ()  # one for each of the answer's claims
+
+    @property
+    def answer(self) -> Answer | None:
+        return self.result.answer if self.result else None
+
+
+@dataclass(frozen=True)
+class Phase:
+    number: int  # from 1
+    round: int
+    name: str
+    turns: tuple[Turn, ...]
+    closed: bool = True
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str
+    spec: Spec
+    charter: str
+    phases: tuple[Phase, ...] = ()
+    decisions: tuple[Decision, ...] = ()
+    project: Overview | None = None
+    scripted: bool = False
+    usage: Usage = field(default_factory=Usage)
+
+    def lot(self, *about: object) -> bytes:
+        """A sort key that shuffles, the same way each time that the record is read."""
+        return hashlib.sha256(repr((self.id, *about)).encode()).digest()
+
+    def answers(self) -> Iterator[tuple[Phase, Turn, Answer]]:
+        """What has passed a barrier, shuffled within each phase so that no numbering gives an author away."""
+        for phase in self.phases:
+            if phase.closed:
+                for turn in sorted(phase.turns, key=lambda turn: self.lot(phase.number, turn.member)):
+                    if turn.answer:
+                        yield phase, turn, turn.answer
+
+
+class Objection(Shape):
+    id: str
+    member: str | None  # None for the engine's own
+    round: int
+    phase: int
+    text: str
+    overridden: bool = False
+
+
+class BlockingQuestion(Shape):
+    id: str
+    member: str
+    question: str
+    alternatives: tuple[Alternative, ...]
+    positions: dict[str, str | None]  # by member; None where a member gave none
+
+
+class Waiting(Shape):
+    """What the human is needed for."""
+
+    reason: Literal["questions", "rounds", "budget", "ready"]
+    message: str
+    actions: tuple[str, ...]
+    questions: tuple[BlockingQuestion, ...] = ()
+    objections: tuple[Objection, ...] = ()
+
+
+@dataclass(frozen=True)
+class Open:
+    name: str
+    round: int
+    members: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Finish:
+    state: State
+    reason: str
+
+
+Move = Open | Waiting | Finish
+
+
+class Passage(Shape):
+    title: str
+    text: str
+    quoted: bool = True
+    # What gives way when the context is small. A member sees all of what is essential, or its turn fails.
+    weight: Literal["essential", "useful", "background"] = "useful"
+    most: int | None = None  # bytes to show unasked, however large the context
+
+
+class Prompt(Shape):
+    system: str
+    passages: tuple[Passage, ...]
+    claim_ids: tuple[str, ...] = ()
+
+
+class Deliverable(Shape):
+    kind: Literal["plan", "summary", "report"]
+    text: str

@@ -1,0 +1,276 @@
+"""A campaign's row, its papers and its record."""
+
+from collections import defaultdict
+from dataclasses import dataclass, fields
+from datetime import datetime
+from operator import attrgetter
+
+from moot.actions import Decision
+from moot.errors import NotFound
+from moot.protocol.charter import Charter
+from moot.protocol.grades import Finding
+from moot.protocol.record import ACTIVE, Deliverable, Phase, Record, Result, State, Turn, Usage, Waiting
+from moot.seating import Seating
+from moot.shapes import Shape
+from moot.spec import Budget, Kind, Spec
+from moot.store import snapshots
+from moot.store.database import Row, Sql
+
+NANO = 10**9
+EVENT_PAGE = 500
+
+
+@dataclass(slots=True)
+class Counters:
+    """The part of the row that changes. Whoever holds its lock edits this, and `save` writes it back."""
+
+    state: State
+    phase: int
+    open_turns: int
+    last_event: int
+    cap_cost: int
+    cap_tokens: int
+    cap_seconds: float
+    calls: int
+    estimated_calls: int
+    unpriced_calls: int
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    cost: int
+    reserved_tokens: int
+    reserved_cost: int
+    crowded: bool
+    shortfall: str | None
+
+
+@dataclass(slots=True)
+class CampaignRow(Counters):
+    id: str
+    owner: str
+    kind: Kind
+    protocol_version: int
+    title: str
+    seconds: float
+    created_at: datetime
+
+    @property
+    def usage(self) -> Usage:
+        return Usage(
+            calls=self.calls,
+            input_tokens=self.input_tokens,
+            cached_tokens=self.cached_tokens,
+            output_tokens=self.output_tokens,
+            cost_usd=None if self.unpriced_calls else self.cost / NANO,
+            estimated_calls=self.estimated_calls,
+            seconds=round(self.seconds, 1),
+        )
+
+    @property
+    def budget(self) -> Budget:
+        return Budget.model_construct(usd=self.cap_cost / NANO, tokens=self.cap_tokens, minutes=self.cap_seconds / 60)
+
+
+class Outcome(Shape):
+    """Where a campaign came to rest, as written then, so that a plan's text and hash never change."""
+
+    reason: str
+    waiting: Waiting | None = None
+    deliverable: Deliverable | None = None
+    brief: str | None = None
+
+
+class Papers(Shape):
+    spec: Spec
+    charter: Charter
+    seating: Seating | None = None
+    outcome: Outcome | None = None
+
+
+COLUMNS = ", ".join(f"campaigns.{field.name}" for field in fields(CampaignRow))
+_COUNTERS = [field.name for field in fields(Counters)]
+counters = attrgetter(*_COUNTERS)
+_SAVE = f"""
+    WITH added AS (
+        INSERT INTO events SELECT %(id)s, %(first)s + n - 1, body
+        FROM unnest(string_to_array(%(events)s, E'\\n')::json[]) WITH ORDINALITY AS new (body, n)
+    )
+    UPDATE campaigns SET {", ".join(f"{name} = %({name})s" for name in _COUNTERS)} WHERE id = %(id)s"""
+
+
+def add(sql: Sql, campaign_id: str, owner: str, fingerprint: str, version: int, title: str, papers: Papers) -> None:
+    spec = papers.spec
+    sql.run(
+        """WITH campaign AS (
+               INSERT INTO campaigns (id, owner, kind, protocol_version, budget_root, fingerprint, title, snapshot_id,
+                                      state, cap_cost, cap_tokens, cap_seconds)
+               VALUES (%(id)s, %(owner)s, %(kind)s, %(version)s, %(id)s, %(fingerprint)s, %(title)s, %(snapshot)s,
+                       'queued', %(cost)s, %(tokens)s, %(seconds)s)
+           )
+           INSERT INTO papers (campaign_id, spec, charter, seating)
+           VALUES (%(id)s, %(spec)s, %(charter)s, %(seating)s)""",
+        id=campaign_id,
+        owner=owner,
+        kind=spec.kind,
+        version=version,
+        fingerprint=fingerprint,
+        title=title,
+        snapshot=spec.snapshot,
+        cost=round(spec.budget.usd * NANO),
+        tokens=spec.budget.tokens,
+        seconds=spec.budget.minutes * 60,
+        spec=spec.model_dump_json(),
+        charter=papers.charter.model_dump_json(),
+        seating=papers.seating.model_dump_json() if papers.seating else None,
+    )
+
+
+def get(sql: Sql, campaign_id: str, owner: str | None = None, *, lock: bool = False) -> CampaignRow:
+    ending = "FOR NO KEY UPDATE" if lock else ""
+    row = sql.first(f"SELECT {COLUMNS} FROM campaigns WHERE id = %(id)s {ending}", id=campaign_id)
+    if row is None or owner not in (None, row["owner"]):
+        raise NotFound(f"there is no campaign {campaign_id!r}; `moot list` shows yours")
+    return CampaignRow(**row)
+
+
+def save(sql: Sql, row: CampaignRow, events: list[str]) -> None:
+    values = dict(zip(_COUNTERS, counters(row), strict=True))
+    sql.run(_SAVE, values, id=row.id, first=row.last_event - len(events) + 1, events="\n".join(events))
+
+
+def page(sql: Sql, owner: str, before: str | None, limit: int) -> list[CampaignRow]:
+    last = get(sql, before, owner) if before else None
+    rows = sql.all(
+        f"""SELECT {COLUMNS} FROM campaigns
+            WHERE owner = %(owner)s AND (created_at, id) < (coalesce(%(at)s, 'infinity'::timestamptz), %(id)s)
+            ORDER BY created_at DESC, id DESC LIMIT %(limit)s""",
+        owner=owner,
+        at=last.created_at if last else None,
+        id=before or "",
+        limit=limit,
+    )
+    return [CampaignRow(**row) for row in rows]
+
+
+def by_key(sql: Sql, owner: str, key: str) -> Row | None:
+    return sql.first(
+        """SELECT id, fingerprint FROM idempotency_keys AS keys JOIN campaigns ON id = campaign_id
+           WHERE keys.owner = %(owner)s AND key = %(key)s""",
+        owner=owner,
+        key=key,
+    )
+
+
+def add_key(sql: Sql, owner: str, key: str, campaign_id: str) -> None:
+    sql.run("INSERT INTO idempotency_keys VALUES (%(owner)s, %(key)s, %(id)s)", owner=owner, key=key, id=campaign_id)
+
+
+def active_twin(sql: Sql, owner: str, fingerprint: str) -> str | None:
+    row = sql.first(
+        """SELECT id FROM campaigns
+           WHERE owner = %(owner)s AND fingerprint = %(fingerprint)s AND state IN ('queued', 'running')""",
+        owner=owner,
+        fingerprint=fingerprint,
+    )
+    return row["id"] if row else None
+
+
+def expect_advance(sql: Sql, campaign_id: str) -> None:
+    sql.run("UPDATE campaigns SET due_at = now() + interval '2 s', sends = 0 WHERE id = %(id)s", id=campaign_id)
+
+
+def take_overdue(sql: Sql) -> list[str]:
+    """Campaigns whose advance never came. Each is put off for longer every time."""
+    rows = sql.all(
+        """UPDATE campaigns SET sends = sends + 1, due_at = now() + least(2 + sends, 30) * interval '1 s'
+           WHERE id IN (SELECT id FROM campaigns WHERE due_at < now() LIMIT 200 FOR NO KEY UPDATE SKIP LOCKED)
+           RETURNING id"""
+    )
+    return [row["id"] for row in rows]
+
+
+def tick(sql: Sql, campaign_ids: list[str], most: float) -> None:
+    """Counts working time. A gap longer than `most` seconds was sleep or an outage, and counts no further."""
+    sql.run(
+        """UPDATE campaigns SET ticked_at = now(),
+               seconds = seconds + greatest(0, least(extract(epoch FROM now() - ticked_at), %(most)s))
+           WHERE id IN (SELECT id FROM campaigns WHERE id = ANY(%(ids)s) FOR NO KEY UPDATE SKIP LOCKED)""",
+        ids=campaign_ids,
+        most=most,
+    )
+
+
+def papers(sql: Sql, campaign_id: str) -> Papers:
+    return Papers.model_validate(sql.one("SELECT * FROM papers WHERE campaign_id = %(id)s", id=campaign_id))
+
+
+def set_seating(sql: Sql, campaign_id: str, seating: Seating) -> None:
+    sql.run(
+        "UPDATE papers SET seating = %(seating)s WHERE campaign_id = %(id)s AND seating IS NULL",
+        id=campaign_id,
+        seating=seating.model_dump_json(),
+    )
+
+
+def set_outcome(sql: Sql, campaign_id: str, outcome: Outcome | None) -> None:
+    sql.run(
+        """WITH rested AS (UPDATE campaigns SET due_at = NULL, ticked_at = now() WHERE id = %(id)s)
+           UPDATE papers SET outcome = %(outcome)s WHERE campaign_id = %(id)s""",
+        id=campaign_id,
+        outcome=outcome.model_dump_json() if outcome else None,
+    )
+
+
+def add_decision(sql: Sql, row: CampaignRow, decision: Decision) -> None:
+    sql.run(
+        "INSERT INTO decisions VALUES (%(id)s, %(seq)s, %(body)s)",
+        id=row.id,
+        seq=row.last_event,
+        body=decision.model_dump_json(),
+    )
+
+
+def record(sql: Sql, row: CampaignRow, papers: Papers) -> Record:
+    found = sql.all(
+        """SELECT number, round, name, closed_at IS NOT NULL AS closed, id, member, result,
+                  (SELECT json_object_agg(position, finding) FROM claims WHERE turn_id = turns.id) AS findings
+           FROM phases JOIN turns ON (turns.campaign_id, phase) = (phases.campaign_id, number)
+           WHERE phases.campaign_id = %(id)s ORDER BY number, chord_index""",
+        id=row.id,
+    )
+    phases = defaultdict(list)
+    for turn in found:
+        phases[turn["number"], turn["round"], turn["name"], turn["closed"]].append(_turn(turn))
+    decided = sql.all("SELECT body FROM decisions WHERE campaign_id = %(id)s ORDER BY seq", id=row.id)
+    spec = papers.spec
+    return Record(
+        id=row.id,
+        spec=spec,
+        charter=papers.charter.text,
+        phases=tuple(
+            Phase(n, round_, name, tuple(turns), closed) for (n, round_, name, closed), turns in phases.items()
+        ),
+        decisions=tuple(Decision.model_validate(decision["body"]) for decision in decided),
+        project=snapshots.overview(sql, row.owner, spec.snapshot) if spec.snapshot else None,
+        scripted=bool(papers.seating and any(seat.scripted for seat in papers.seating.seats)),
+        usage=row.usage,
+    )
+
+
+def _turn(row: Row) -> Turn:
+    result = Result.model_validate(row["result"]) if row["result"] else None
+    graded = {int(position): Finding.model_validate(finding) for position, finding in (row["findings"] or {}).items()}
+    made = len(result.answer.claims) if result and result.answer else 0
+    return Turn(row["id"], row["member"], result, tuple(graded.get(position) for position in range(made)))
+
+
+def events(sql: Sql, campaign_id: str, after: int) -> tuple[list[tuple[int, str]], bool]:
+    """A page of events, and whether the campaign was at work just before they were read."""
+    active = get(sql, campaign_id).state in ACTIVE
+    rows = sql.all(
+        "SELECT seq, body::text FROM events WHERE campaign_id = %(id)s AND seq > %(after)s ORDER BY seq LIMIT %(most)s",
+        id=campaign_id,
+        after=after,
+        most=EVENT_PAGE,
+    )
+    return [(row["seq"], row["body"]) for row in rows], active

@@ -1,0 +1,85 @@
+"""Connections to Postgres."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import orjson
+import psycopg
+import sqlalchemy
+from psycopg.rows import dict_row
+from psycopg.types.json import set_json_loads
+
+Row = dict[str, Any]
+
+POOL_SIZE = 10
+# What an outage raises, as opposed to a mistake of ours.
+Down = (
+    psycopg.OperationalError,
+    psycopg.errors.IdleInTransactionSessionTimeout,
+    sqlalchemy.exc.OperationalError,
+    sqlalchemy.exc.TimeoutError,
+)
+
+
+def create_engine(url: str) -> sqlalchemy.Engine:
+    def connect() -> psycopg.Connection[Any]:
+        connection = psycopg.connect(url.replace("+psycopg://", "://", 1), connect_timeout=5, client_encoding="utf8")
+        set_json_loads(orjson.loads, connection)
+        # A frozen process must not keep a campaign's lock.
+        connection.execute("SET idle_in_transaction_session_timeout = '10s'")
+        connection.commit()
+        return connection
+
+    return sqlalchemy.create_engine(
+        "postgresql+psycopg://", creator=connect, pool_size=POOL_SIZE, max_overflow=0, pool_use_lifo=True
+    )
+
+
+class Sql:
+    """One transaction. Statements go straight to the driver, since a turn's CPU is mostly spent on them."""
+
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self._cursor = connection.cursor(row_factory=dict_row)
+
+    def run(self, statement: str, values: Row | None = None, /, **more: Any) -> int:
+        return self._cursor.execute(statement, {**values, **more} if values else more).rowcount
+
+    def all(self, statement: str, /, **values: Any) -> list[Row]:
+        return self._cursor.execute(statement, values).fetchall()
+
+    def first(self, statement: str, /, **values: Any) -> Row | None:
+        return self._cursor.execute(statement, values).fetchone()
+
+    def one(self, statement: str, /, **values: Any) -> Row:
+        (row,) = self.all(statement, **values)
+        return row
+
+    def lock(self, name: str) -> None:
+        """A lock on something that has no row, held until the transaction ends."""
+        self.run("SELECT pg_advisory_xact_lock(hashtextextended(%(name)s, 0))", name=name)
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.engine = create_engine(url)
+
+    @contextmanager
+    def begin(self) -> Iterator[Sql]:
+        pooled = self.engine.raw_connection()
+        connection: Any = pooled.driver_connection
+        try:
+            yield Sql(connection)
+            connection.commit()
+        finally:
+            if connection.closed:  # the server went away, so the pool's other connections are dead too
+                pooled.invalidate()
+                self.engine.dispose()
+            pooled.close()
+
+    @contextmanager
+    def read(self) -> Iterator[Sql]:
+        """Several queries that see one moment."""
+        with self.begin() as sql:
+            sql.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY")
+            yield sql

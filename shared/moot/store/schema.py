@@ -1,0 +1,270 @@
+"""The tables. A test holds the migrations to this picture.
+
+Documents are `json`, never `jsonb`, which reorders keys and rejects NUL. Money is in nanodollars, so that
+reservations cancel exactly.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    DateTime,
+    Double,
+    ForeignKey,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    func,
+    text,
+)
+
+metadata = MetaData()
+Time = DateTime(timezone=True)
+
+
+def _required(name: str, kind: Any, *constraints: Any) -> Column[Any]:
+    return Column(name, kind, *constraints, nullable=False)
+
+
+def _counter(name: str) -> Column[int]:
+    return Column(name, BigInteger, nullable=False, server_default="0")
+
+
+def _now(name: str) -> Column[Any]:
+    return Column(name, Time, nullable=False, server_default=func.now())
+
+
+def _part_of(table: str, *, key: bool = False) -> Column[str]:
+    reference = ForeignKey(f"{table}s.id", ondelete="CASCADE")
+    return Column(f"{table}_id", Text, reference, primary_key=key, nullable=False)
+
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _required("owner", Text),
+    _required("name", Text),
+    _now("created_at"),
+)
+
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),
+    _required("content", LargeBinary),
+)
+
+snapshots = Table(
+    "snapshots",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    _required("manifest", JSON),
+    _required("overview", JSON),
+    Column("complete", Boolean, nullable=False, server_default="false"),
+    _now("created_at"),
+)
+
+campaigns = Table(
+    "campaigns",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("owner", Text),
+    _required("kind", Text),
+    _required("protocol_version", Integer),
+    _required("budget_root", Text, ForeignKey("campaigns.id")),
+    _required("fingerprint", Text),
+    _required("title", Text),
+    Column("snapshot_id", Text),
+    _required("state", Text),
+    _counter("phase"),
+    _counter("open_turns"),
+    _counter("last_event"),
+    Column("due_at", Time),  # when the sweeper should ask for an advance
+    _counter("sends"),
+    _required("cap_cost", BigInteger),
+    _required("cap_tokens", BigInteger),
+    _required("cap_seconds", Double),
+    _counter("calls"),
+    _counter("estimated_calls"),
+    _counter("unpriced_calls"),
+    _counter("input_tokens"),
+    _counter("cached_tokens"),
+    _counter("output_tokens"),
+    _counter("cost"),
+    _counter("reserved_tokens"),
+    _counter("reserved_cost"),
+    Column("seconds", Double, nullable=False, server_default="0"),
+    _now("ticked_at"),
+    Column("crowded", Boolean, nullable=False, server_default="false"),  # a turn waits on others' reservations
+    Column("shortfall", Text),  # why the budget cannot pay for some turn's next call
+    _now("created_at"),
+    ForeignKeyConstraint(["owner", "snapshot_id"], ["snapshots.owner", "snapshots.id"]),
+    CheckConstraint("reserved_tokens >= 0 AND reserved_cost >= 0 AND open_turns >= 0", name="campaigns_counts"),
+    Index("campaigns_by_owner", "owner", "created_at", "id"),
+    Index("campaigns_active", "owner", "fingerprint", postgresql_where=text("state IN ('queued', 'running')")),
+    Index("campaigns_due", "due_at", postgresql_where=text("due_at IS NOT NULL")),
+)
+
+# What is large and seldom changes, apart from the row that every step rewrites.
+papers = Table(
+    "papers",
+    metadata,
+    _part_of("campaign", key=True),
+    _required("spec", JSON),
+    _required("charter", JSON),
+    Column("seating", JSON),
+    Column("outcome", JSON),
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    _part_of("campaign"),
+)
+
+decisions = Table(
+    "decisions",
+    metadata,
+    _part_of("campaign", key=True),
+    Column("seq", BigInteger, primary_key=True),
+    _required("body", JSON),
+)
+
+events = Table(
+    "events",
+    metadata,
+    _part_of("campaign", key=True),
+    Column("seq", BigInteger, primary_key=True),
+    _required("body", JSON),
+)
+
+phases = Table(
+    "phases",
+    metadata,
+    _part_of("campaign", key=True),
+    Column("number", Integer, primary_key=True),
+    _required("round", Integer),
+    _required("name", Text),
+    _now("opened_at"),
+    Column("closed_at", Time),
+)
+
+turns = Table(
+    "turns",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _part_of("campaign"),
+    Column("phase", Integer),
+    Column("parent_id", Text, ForeignKey("turns.id", ondelete="CASCADE")),
+    _required("chord_id", Text),
+    _required("chord_index", Integer),
+    _required("member", Text),
+    _required("provider", Text),
+    Column("executor", Text, nullable=False, server_default="api"),
+    _required("queue", Text),
+    _required("summons", JSON),
+    _required("state", Text),
+    Column("waits_for", Text),
+    _counter("token"),
+    Column("worker_id", Text),
+    Column("lease_until", Time),
+    Column("due_at", Time),  # when the sweeper should send its task again
+    _counter("sends"),
+    Column("result", JSON),
+    ForeignKeyConstraint(["campaign_id", "phase"], ["phases.campaign_id", "phases.number"]),
+    CheckConstraint("state IN ('queued', 'running', 'waiting', 'settled')", name="turns_state"),
+    CheckConstraint("(state = 'settled') = (result IS NOT NULL)", name="turns_result"),
+    CheckConstraint("(state = 'waiting') = (waits_for IS NOT NULL)", name="turns_wait"),
+    Index("turns_by_campaign", "campaign_id"),
+    Index("turns_due", "due_at", postgresql_where=text("due_at IS NOT NULL")),
+    Index("turns_waiting_for_slot", "provider", "due_at", postgresql_where=text("waits_for = 'slot'")),
+)
+
+steps = Table(
+    "steps",
+    metadata,
+    _part_of("turn", key=True),
+    Column("number", Integer, primary_key=True),
+    _required("body", JSON),
+    Column("raw", LargeBinary),  # a provider's output, to be echoed byte for byte
+)
+
+workspace_files = Table(
+    "workspace_files",
+    metadata,
+    _part_of("turn", key=True),
+    Column("path_digest", Text, primary_key=True),  # a path can be too long for an index
+    _required("path", LargeBinary),
+    _required("kind", Text),
+    _required("content", LargeBinary),
+)
+
+calls = Table(
+    "calls",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _part_of("turn"),
+    _required("provider", Text),
+    Column("state", Text, nullable=False, server_default="open"),
+    _required("input_tokens", BigInteger),  # these three hold the reservation while the call is open
+    _required("output_tokens", BigInteger),
+    Column("cost", BigInteger),
+    _counter("cached_tokens"),
+    Column("estimated", Boolean, nullable=False, server_default="false"),
+    _now("started_at"),
+    Column("ended_at", Time),
+    CheckConstraint("state IN ('open', 'answered', 'failed', 'lost')", name="calls_state"),
+    Index("calls_by_turn", "turn_id"),
+    Index("calls_open", "provider", postgresql_where=text("state = 'open'")),
+)
+
+claims = Table(
+    "claims",
+    metadata,
+    _part_of("turn", key=True),
+    Column("position", Integer, primary_key=True),
+    _required("claim", JSON),
+    _required("finding", JSON),
+)
+
+sandboxes = Table(
+    "sandboxes",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _required("host", Text),
+    _required("backend", Text),
+    _required("worker_id", Text),
+    _required("turn_id", Text),
+    _now("created_at"),
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("host", Text),
+    _required("providers", JSON),
+    _now("seen_at"),
+)
+
+inquiries = Table(
+    "inquiries",
+    metadata,
+    Column("id", Text, primary_key=True),
+    _required("question", JSON),
+    Column("answer", JSON),
+    _now("created_at"),
+)

@@ -1,0 +1,39 @@
+"""Brings a database up to the current schema."""
+
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+
+from moot.errors import Unavailable
+from moot.store import tokens
+from moot.store.database import Database, Down
+
+LOCAL_OWNER = "local"
+_PACKAGED = Path(__file__).with_name("migrations")
+
+
+def alembic_config() -> Config:
+    config = Config()
+    folder = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "migrations"  # a wheel, or a checkout
+    config.set_main_option("script_location", str(folder).replace("%", "%%"))
+    return config
+
+
+def prepare(database_url: str, token: str | None = None) -> None:
+    """Migrates, and lets `token` in as the local owner. Safe to repeat, and to run twice at once."""
+    database = Database(database_url)
+    try:
+        with database.engine.begin() as connection:
+            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+            connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtextextended('moot migrations', 0))")
+            config = alembic_config()
+            config.attributes["connection"] = connection
+            command.upgrade(config, "head")
+        if token:
+            with database.begin() as sql:
+                tokens.add(sql, token, tokens.Caller(owner=LOCAL_OWNER, name=LOCAL_OWNER))
+    except Down as error:
+        raise Unavailable(f"cannot reach Postgres: {getattr(error, 'orig', error)}") from error
+    finally:
+        database.engine.dispose()

@@ -1,0 +1,25 @@
+"""API tokens, which are stored only as hashes."""
+
+from dataclasses import dataclass
+
+from moot.snapshot.manifest import digest
+from moot.store.database import Sql
+
+
+@dataclass(frozen=True)
+class Caller:
+    owner: str
+    name: str
+
+
+def add(sql: Sql, token: str, caller: Caller) -> None:
+    sql.run(
+        "INSERT INTO tokens (digest, owner, name) VALUES (%(digest)s, %(owner)s, %(name)s) ON CONFLICT DO NOTHING",
+        vars(caller),
+        digest=digest(token.encode()),
+    )
+
+
+def caller(sql: Sql, token: str) -> Caller | None:
+    row = sql.first("SELECT owner, name FROM tokens WHERE digest = %(digest)s", digest=digest(token.encode()))
+    return Caller(**row) if row else None

@@ -1,0 +1,56 @@
+"""Gathers a claim's evidence. What the member saw in its own sandbox plays no part."""
+
+from moot.protocol import grades
+from moot.protocol.answer import Check, Claim
+from moot.protocol.grades import Evidence, Finding, Run
+from moot.snapshot.manifest import digest
+from moot_workers.sandbox.types import Changes, File, SandboxError
+from moot_workers.tools.commands import Commands
+from moot_workers.tools.project import Project
+
+KEPT_OUTPUT = 16_000
+
+
+def grade(claim: Claim, runner: Commands) -> Finding:
+    unchecked = None
+    if claim.check:
+        read_only = runner.lease.summons.sandbox.read_only
+        unchecked = "a read-only council runs no checks" if read_only else grades.flaw(claim.check)
+        if unchecked is None:
+            try:
+                return grades.of_reruns(_evidence(claim.check, runner))
+            except SandboxError as error:
+                return Finding(grade="blocked", reason=f"the check could not start: {error}")
+    project = runner.project
+    cited = project.text(project.resolve(claim.citation.path)) if claim.citation else None
+    return grades.of_reading(claim, cited, unchecked)
+
+
+def _evidence(check: Check, runner: Commands) -> Evidence:
+    project, summons = runner.project, runner.lease.summons
+    files: Changes = {file.name: File(file.content.encode(), "executable") for file in check.files}
+    first = runner.run(check.command, files, keep_changes=True)
+    second = first if first.cap == "time" else runner.run(check.command, files)  # no second wait for the same verdict
+    outcomes = (first,) if second is first else (first, second)
+    runs = tuple(_kept(check, grades.observe(check, o.exit_code, o.output, o.cap)) for o in outcomes)
+    control = None
+    if summons.snapshot and all(run.matched for run in runs):
+        bare = runner.run(check.command, files, without_project=True)
+        control = _kept(check, grades.observe(check, None if bare.cap else bare.exit_code, bare.output, bare.cap))
+    touched = {**(first.changes or {}), **files}
+    return Evidence(
+        snapshot=project.manifest.tree if summons.snapshot else None,
+        environment=runner.environment,
+        runs=runs,
+        control=control,
+        modified=tuple(path for path, file in touched.items() if _differs(project, path, file)),
+    )
+
+
+def _differs(project: Project, path: str, file: File | None) -> bool:
+    """Whether a file of the project's own has other content now."""
+    return path in project.entries and (file is None or digest(file.content) != project.entries[path].digest)
+
+
+def _kept(check: Check, run: Run) -> Run:
+    return run.model_copy(update={"output": grades.excerpt(run.output, check.output_contains, KEPT_OUTPUT)})

@@ -1,0 +1,96 @@
+"""Answers the API's inquiries: seat this council, or say what this worker can do."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+
+from moot import spec
+from moot.config import DEMO_PROVIDERS, Endpoint
+from moot.engine import lifecycle
+from moot.engine.inquiries import Inquiry, Response
+from moot.errors import MootError
+from moot.protocol.identity import identity
+from moot.protocol.record import Finish
+from moot.seating import ProviderReport, Survey
+from moot.store import campaigns, fleet
+from moot_workers import providers, seating
+from moot_workers.providers.types import ProviderError
+from moot_workers.tools import commands
+from moot_workers.worker import Worker
+
+log = logging.getLogger(__name__)
+
+PROPOSED = 3
+
+
+def answer(worker: Worker, inquiry_id: str) -> None:
+    with worker.runtime.database.begin() as sql:
+        row = fleet.inquiry(sql, inquiry_id)
+    if row and not row["answer"]:
+        response = _respond(worker, Inquiry.model_validate(row["question"]))
+        with worker.runtime.database.begin() as sql:
+            fleet.answer_inquiry(sql, inquiry_id, response.model_dump_json())
+
+
+def seat_if_unseated(worker: Worker, campaign_id: str) -> None:
+    """For a campaign that was submitted while no worker was running."""
+    with worker.runtime.database.begin() as sql:
+        papers = campaigns.papers(sql, campaign_id)
+    if papers.seating:
+        return
+    response = _respond(worker, Inquiry(spec=papers.spec))
+    with worker.runtime.campaign(campaign_id) as locked:
+        if response.seating:
+            campaigns.set_seating(locked.sql, campaign_id, response.seating)
+        elif locked.row.state == "queued":
+            lifecycle.stop(locked, Finish("failed", f"The council could not be seated: {response.refusal}"))
+
+
+def _respond(worker: Worker, inquiry: Inquiry) -> Response:
+    try:
+        return (
+            Response(seating=seating.seat(worker, inquiry.spec)) if inquiry.spec else Response(survey=_survey(worker))
+        )
+    except MootError as error:
+        return Response(refusal=str(error))
+    except Exception as error:
+        log.exception("an inquiry failed")
+        return Response(refusal=f"the worker met a fault in Moot ({type(error).__name__}); its log has the details")
+
+
+def _survey(worker: Worker) -> Survey:
+    endpoints = [endpoint for name, endpoint in worker.reload().items() if name not in DEMO_PROVIDERS]
+    with ThreadPoolExecutor(len(endpoints)) as pool:
+        reports = tuple(pool.map(_report, endpoints))
+    described = problem = None
+    try:
+        described = commands.describe(worker, spec.Sandbox())
+    except MootError as error:
+        problem = str(error)
+    return Survey(
+        providers=reports,
+        proposal=_proposal(reports),
+        sandbox=described,
+        sandbox_problem=problem,
+        toolchains=tuple(worker.config.toolchains),
+    )
+
+
+def _report(endpoint: Endpoint) -> ProviderReport:
+    report = ProviderReport(name=endpoint.name, key_variable=endpoint.key_variable, configured=endpoint.usable)
+    if not endpoint.usable:
+        return report
+    try:
+        return report.model_copy(update={"models": tuple(providers.connect(endpoint).models())})
+    except ProviderError as error:
+        return report.model_copy(update={"problem": str(error)})
+
+
+def _proposal(reports: tuple[ProviderReport, ...]) -> tuple[str, ...]:
+    """The first new model of each provider. A provider seats a second only if the council would have just one."""
+    chosen: dict[str, str] = {}
+    for size in (PROPOSED, 2):
+        for report in reports:
+            model = next((model for model in report.models if identity(model) not in chosen), None)
+            if model and len(chosen) < size:
+                chosen[identity(model)] = f"{report.name}:{model}"
+    return tuple(chosen.values()) if len(chosen) > 1 else ()

@@ -1,0 +1,72 @@
+"""Runs commands for a turn, each in a sandbox that is on record from before it starts until it is proven gone."""
+
+import threading
+import uuid
+from dataclasses import dataclass
+from functools import cached_property
+
+from moot import spec
+from moot.errors import BadInput
+from moot.shapes import suggest
+from moot.store import fleet
+from moot.store.turns import Lease
+from moot_workers import sandbox
+from moot_workers.providers.types import Cancelled
+from moot_workers.sandbox.types import Backend, Changes, Environment, Job, Outcome
+from moot_workers.tools.project import Project
+from moot_workers.worker import Worker
+
+
+def _select(worker: Worker, asked: spec.Sandbox) -> tuple[Backend, Environment]:
+    toolchains = worker.config.toolchains
+    if asked.toolchain and asked.toolchain not in toolchains:
+        raise BadInput(
+            f"the operator's config.toml has no toolchain {asked.toolchain!r} under [toolchains]; "
+            + suggest(asked.toolchain, toolchains)
+        )
+    folders = toolchains[asked.toolchain] if asked.toolchain else ()
+    environment = Environment(image=asked.image, toolchain=tuple(folder.expanduser() for folder in folders))
+    return sandbox.select(worker.config.sandbox, environment, worker.settings.bubblewrap), environment
+
+
+def describe(worker: Worker, asked: spec.Sandbox) -> str:
+    backend, environment = _select(worker, asked)
+    return backend.describe(environment, worker.config.sandbox)
+
+
+@dataclass(frozen=True)
+class Commands:
+    worker: Worker
+    lease: Lease
+    project: Project
+    cancelled: threading.Event
+
+    @cached_property
+    def environment(self) -> str:
+        return describe(self.worker, self.lease.summons.sandbox)
+
+    def run(
+        self, command: str, changes: Changes, *, keep_changes: bool = False, without_project: bool = False
+    ) -> Outcome:
+        worker, database = self.worker, self.worker.runtime.database
+        backend, environment = _select(worker, self.lease.summons.sandbox)
+        job = Job(
+            name=f"moot-{uuid.uuid4().hex[:20]}",
+            command=command,
+            tree=self.project.root,
+            limits=worker.config.sandbox,
+            environment=environment,
+            changes=changes,
+            without_project=without_project,
+            keep_changes=keep_changes,
+            cancelled=self.cancelled,
+        )
+        with worker.sandbox_slots:
+            with database.begin() as sql:
+                fleet.add_sandbox(sql, job.name, worker.host, backend.name, worker.id, self.lease.turn_id)
+            outcome = backend.run(job)  # if this raises, the record stays for the sweeper
+            with database.begin() as sql:
+                fleet.drop_sandbox(sql, job.name)
+        if self.cancelled.is_set():
+            raise Cancelled("the turn was stopped")
+        return outcome

@@ -1,0 +1,131 @@
+"""A snapshot's files on this worker, laid out once and shared by every turn that uses them."""
+
+import os
+import posixpath
+import shutil
+import tempfile
+import threading
+import time
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from moot.settings import Settings
+from moot.snapshot.manifest import Entry, Manifest
+from moot.store import snapshots
+from moot.store.database import Database
+from moot_workers.worker import Worker
+
+BATCH_BYTES = 16 * 2**20
+UNUSED_SECONDS = 24 * 3600
+MOUNT = "/work"
+MAX_LINKS = 20
+
+_laying_out: dict[str, threading.Lock] = {}
+
+
+@dataclass(frozen=True)
+class Project:
+    manifest: Manifest
+    entries: dict[str, Entry]
+    root: Path
+    history: str | None
+
+    def resolve(self, path: str) -> str:
+        """A path as members write it, as the manifest has it. Links are followed within the manifest alone."""
+        path = posixpath.normpath(path.strip())
+        path = "." if path in (MOUNT, "/") else path.removeprefix(f"{MOUNT}/")
+        for _ in range(MAX_LINKS):
+            parts = path.split("/")
+            prefixes = ("/".join(parts[:end]) for end in range(1, min(len(parts), 200) + 1))
+            link = next((p for p in prefixes if p in self.entries and self.entries[p].kind == "link"), None)
+            if link is None:
+                break
+            target = posixpath.join(posixpath.dirname(link), str((self.root / link).readlink()))
+            path = posixpath.normpath(target + path[len(link) :])
+        return path
+
+    def content(self, path: str) -> bytes | None:
+        """Of a resolved path."""
+        entry = self.entries.get(path)
+        return (self.root / path).read_bytes() if entry and entry.kind != "link" else None
+
+    def text(self, path: str) -> str | None:
+        content = self.content(path)
+        return None if content is None else content.decode("utf-8-sig", errors="replace")
+
+
+def _trees(settings: Settings) -> Path:
+    return settings.home / "cache" / "trees"
+
+
+def load(worker: Worker, owner: str, snapshot_id: str | None) -> Project:
+    """With no snapshot, an empty project."""
+    database = worker.runtime.database
+    project = _described(database, _trees(worker.settings), owner, snapshot_id)
+    with _laying_out.setdefault(project.manifest.tree, threading.Lock()):
+        if not project.root.is_dir():
+            _lay_out(database, owner, project)
+        os.utime(project.root)
+    return project
+
+
+@lru_cache(maxsize=32)
+def _described(database: Database, trees: Path, owner: str, snapshot_id: str | None) -> Project:
+    manifest, history = Manifest(project="", entries=()), None
+    if snapshot_id:
+        with database.begin() as sql:
+            manifest = snapshots.manifest(sql, owner, snapshot_id)
+            if manifest.history:
+                (blob,) = snapshots.blobs(sql, owner, [manifest.history.digest]).values()
+                history = blob.decode(errors="replace")
+    entries = {entry.path: entry for entry in sorted(manifest.entries, key=lambda entry: entry.path)}
+    return Project(manifest, entries, trees / manifest.tree, history)
+
+
+def _lay_out(database: Database, owner: str, project: Project) -> None:
+    holders = defaultdict(list)
+    for entry in project.entries.values():
+        holders[entry.digest].append(entry)
+    batches: list[list[str]] = [[]]
+    size = 0
+    for digest, entries in holders.items():
+        if size > BATCH_BYTES:
+            batches.append([])
+            size = 0
+        batches[-1].append(digest)
+        size += entries[0].size
+
+    project.root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=project.root.parent) as scratch:
+        root = Path(scratch, "tree")
+        for folder in sorted({parent for path in project.entries for parent in Path(path).parents} | {Path()}):
+            (root / folder).mkdir(exist_ok=True)
+            (root / folder).chmod(0o755)
+        for batch in batches:
+            with database.begin() as sql:
+                contents = snapshots.blobs(sql, owner, batch)
+            for digest in batch:
+                for entry in holders[digest]:
+                    _write(root / entry.path, entry, contents[digest])
+        with suppress(OSError):  # another worker on this host was quicker
+            root.rename(project.root)
+
+
+def _write(path: Path, entry: Entry, content: bytes) -> None:
+    if entry.kind == "link":
+        path.symlink_to(os.fsdecode(content))
+        return
+    # Where letter case does not count, two paths can be one file: fail, rather than write over it or through it.
+    with path.open("xb") as file:
+        file.write(content)
+        os.fchmod(file.fileno(), 0o755 if entry.kind == "executable" else 0o644)
+
+
+def prune(settings: Settings) -> None:
+    for tree in _trees(settings).glob("*"):
+        with suppress(OSError):
+            if time.time() - tree.stat().st_mtime > UNUSED_SECONDS:
+                shutil.rmtree(tree.rename(tree.with_suffix(".old")))

@@ -1,0 +1,149 @@
+"""The tools that members are offered, and what each returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from pydantic import Field, ValidationError
+
+from moot.errors import MootError
+from moot.protocol.answer import Part, Unusable, wire_schema
+from moot.shapes import explain, suggest
+from moot.store.turns import Summons
+from moot.text import one_line
+from moot_workers.providers.types import Cancelled, ToolCall, ToolSpec
+from moot_workers.sandbox.types import Changes
+from moot_workers.tools import reading
+from moot_workers.tools.commands import Commands
+
+MAX_WORKSPACE_BYTES = 64 * 2**20
+
+
+class List(Part):
+    """List the project's files."""
+
+    path: str = Field(default=".", description="A folder, or . for all.")
+
+
+class Read(Part):
+    """Read a project file as it was sealed, without your own changes."""
+
+    path: str
+    start_line: int = Field(default=1, description="1 for the start.")
+
+
+class Search(Part):
+    """Find lines in the project's files."""
+
+    pattern: str = Field(description="A regular expression (RE2).")
+    path: str = Field(default=".", description="A folder, file or glob, or . for all.")
+
+
+class Run(Part):
+    """Run a shell command in your own sandboxed copy of the project. Files stay for your turn; processes do not."""
+
+    command: str
+
+
+class Recall(Part):
+    """Fetch text that was cut from your view."""
+
+    ref: str
+    offset: int = 0
+
+
+TOOLS: dict[str, type[Part]] = {"list": List, "read": Read, "search": Search, "run": Run, "recall": Recall}
+SPECS = {name: ToolSpec(name, tool.__doc__ or "", wire_schema(tool)) for name, tool in TOOLS.items()}
+
+
+@dataclass(frozen=True)
+class Output:
+    remark: str  # Moot's own words
+    data: str = ""  # to be quoted
+    failed: bool = False
+    opened: str | None = None
+    changes: Changes | None = None
+    recalled: tuple[str, int, int] | None = None  # the ref, and from where to where
+
+
+def offered(summons: Summons) -> tuple[ToolSpec, ...]:
+    if not (summons.seat.profile.tools and summons.limits.tool_calls):
+        return ()
+    names = ["list", "read", "search"] if summons.snapshot else []
+    names += ["recall"] if summons.sandbox.read_only else ["run", "recall"]
+    return tuple(SPECS[name] for name in names)
+
+
+def gist(call: ToolCall) -> str:
+    """A call in a few words, for the human and for a shrunk conversation."""
+    try:
+        values: Any = orjson.loads(call.arguments)
+    except orjson.JSONDecodeError:
+        values = None
+    words = " ".join(str(value) for value in values.values()) if isinstance(values, dict) else call.arguments
+    return one_line(f"{call.name} {words[:1000]}", 200)
+
+
+@dataclass(frozen=True)
+class Toolbox:
+    names: list[str]
+    commands: Commands
+    workspace: Callable[[], Changes]
+    cut_text: Callable[[str], str | None]
+    width: int  # the bytes of output that one result can show
+
+    def use(self, call: ToolCall) -> Output:
+        try:
+            if call.name not in self.names:
+                raise Unusable(f"there is no tool {call.name[:100]!r}; {suggest(call.name[:100], self.names)}")
+            return self._use(TOOLS[call.name].model_validate_json(call.arguments or "{}"))
+        except ValidationError as error:
+            return Output(f"The arguments are wrong: {explain(error.errors())}", failed=True)
+        except Cancelled:
+            raise
+        except (Unusable, MootError) as error:
+            return Output(f"That failed: {error}", failed=True)
+
+    def _use(self, tool: Part) -> Output:
+        project = self.commands.project
+        match tool:
+            case List():
+                return Output("", reading.listing(project, tool.path))
+            case Read():
+                path = project.resolve(tool.path)
+                lines, remark = reading.page(project, path, tool.start_line, self.width)
+                return Output(remark, lines, opened=path)
+            case Search():
+                lines, remark = reading.search(project, tool.pattern, tool.path)
+                return Output(remark, lines)
+            case Run():
+                return self._run(tool.command)
+        assert isinstance(tool, Recall)
+        return self._recall(tool.ref.strip().upper(), max(tool.offset, 0))
+
+    def _run(self, command: str) -> Output:
+        if "\0" in command:
+            raise Unusable("a command cannot hold a NUL byte")
+        outcome = self.commands.run(command, self.workspace(), keep_changes=True)
+        remark = f"Exit code {outcome.exit_code}." if outcome.exit_code is not None else "It was stopped."
+        if outcome.cap:
+            remark += f" It hit the sandbox's {outcome.cap} cap."
+        changes = outcome.changes
+        if changes and sum(len(file.content) for file in changes.values() if file) > MAX_WORKSPACE_BYTES:
+            changes = None
+            remark += f" Your copy would differ from the project by more than {MAX_WORKSPACE_BYTES >> 20} MB."
+        if changes is None:
+            remark += " What this command did to files was not kept."
+        elif outcome.left_out:
+            remark += " Pipes, sockets and names that are not UTF-8 were not kept."
+        return Output(remark, outcome.output, changes=changes)
+
+    def _recall(self, ref: str, offset: int) -> Output:
+        text = self.cut_text(ref)
+        if text is None:
+            raise Unusable("nothing was cut under that ref; copy it from the mark at the cut")
+        piece = text[offset : offset + self.width].encode()[: self.width].decode(errors="ignore")
+        end = offset + len(piece)
+        more = f" Go on with offset={end}." if end < len(text) else ""
+        return Output(f"Characters {offset:,} to {end:,} of {len(text):,}.{more}", piece, recalled=(ref, offset, end))

@@ -1,0 +1,137 @@
+"""One attempt at a model call: reserve, send, and queue what came of it."""
+
+import math
+import random
+import time
+from dataclasses import dataclass
+
+from moot.bus import channel
+from moot.config import Endpoint
+from moot.engine import budget, lifecycle
+from moot.engine.runtime import Locked
+from moot.protocol.record import Failure
+from moot.snapshot.manifest import digest
+from moot.store.calls import Call, Charge, Ending
+from moot.store.campaigns import NANO
+from moot.text import one_line, storable
+from moot_workers import providers
+from moot_workers.providers import prices
+from moot_workers.providers.types import ProviderError, Reply, Request, ToolCall
+from moot_workers.turn.conversation import Conversation
+from moot_workers.turn.fitting import BYTES_PER_TOKEN
+from moot_workers.turn.journal import Journal
+from moot_workers.turn.steps import Errored, Replied
+
+LONGEST_RETRY_AFTER = 900
+OVERFLOWS = 4
+TAIL_SECONDS = 0.5
+UNWATCHED_TAIL_SECONDS = 3
+TAIL_WIDTH = 200
+
+
+class Parked:
+    """The turn now waits, holding nothing. Its task will be sent again."""
+
+
+@dataclass
+class Tail:
+    """Publishes the end of what a model is writing, a few times a second at most."""
+
+    journal: Journal
+    due: float
+    text: str = ""
+    length: int = 0
+
+    def __call__(self, more: str) -> None:
+        self.text, self.length = (self.text + more)[-TAIL_WIDTH:], self.length + len(more)
+        if (now := time.monotonic()) >= self.due:
+            lease = self.journal.lease
+            data = {"turn": lease.turn_id, "member": lease.summons.seat.name, "length": self.length}
+            event = channel.encode(None, "tail", {**data, "text": storable(self.text)})
+            watched = self.journal.runtime.bus.publish(lease.campaign_id, [event])
+            self.due = now + (TAIL_SECONDS if watched else UNWATCHED_TAIL_SECONDS)
+
+
+def attempt(journal: Journal, talk: Conversation, endpoint: Endpoint, output_tokens: int) -> Failure | Parked | None:
+    lease, seat, opening = journal.lease, talk.summons.seat, talk.opening
+    likely, most = talk.tokens()
+    most = min(most, seat.profile.context_window)
+    input_cost, whole = prices.ceiling(seat.profile, most, 0), prices.ceiling(seat.profile, most, output_tokens)
+    output_cost = None if input_cost is None or whole is None else whole - input_cost
+    quote = budget.Quote(most, output_tokens, input_cost, output_cost)
+
+    def reserve(locked: Locked) -> Call | None:
+        granted = budget.reserve(locked, lease, quote)
+        if isinstance(granted, Call):
+            return granted
+        lifecycle.park(locked, lease, granted)
+        return None
+
+    provider = providers.connect(endpoint)
+    call = journal.commit(reserve)
+    if call is None:
+        return Parked()
+    request = Request(
+        profile=seat.profile,
+        system=opening.system,
+        messages=talk.messages(),
+        tools=opening.tools,
+        schema=opening.answer_schema,
+        max_output_tokens=call.output_tokens,
+        cache_key=digest(f"{lease.campaign_id} {seat.name}".encode())[:32],
+        effort=seat.effort,
+        answer_now=bool(talk.told),
+    )
+
+    def end(ending: Ending, charge: Charge | None) -> None:
+        journal.queue(lambda locked: budget.release(locked, call, ending, charge, slots=bool(seat.profile.concurrency)))
+
+    try:
+        reply = provider.call(request, Tail(journal, time.monotonic() + 2 * TAIL_SECONDS), journal.lost)
+    except ProviderError as error:
+        end("failed", None if error.billable else Charge())
+        journal.add(Errored(cause=error.cause, message=storable(str(error)), tokens=likely))
+        return _after_error(journal, talk, endpoint, error)
+    end("answered", _charge(request, reply))
+    journal.add(_step(reply))
+    return None
+
+
+def _charge(request: Request, reply: Reply) -> Charge | None:
+    if reply.tokens is None:
+        return None
+    tokens, cost = reply.tokens, prices.cost(request.profile, reply.tokens, reply.served_model)
+    return Charge(tokens.input, tokens.output, tokens.cache_read, None if cost is None else round(cost * NANO))
+
+
+def _step(reply: Reply) -> Replied:
+    tokens = reply.tokens
+    calls = tuple(ToolCall(storable(c.id), storable(c.name), storable(c.arguments)) for c in reply.tool_calls)
+    return Replied(
+        text=storable(reply.text),
+        calls=calls,
+        stop=reply.stop,
+        stop_detail=one_line(reply.stop_detail, 500),
+        served_model=one_line(reply.served_model, 300) if reply.served_model else None,
+        context_tokens=tokens.input + tokens.output if tokens else None,
+        output_tokens=tokens.output if tokens else math.ceil(len(reply.raw) / BYTES_PER_TOKEN),
+        raw=reply.raw,
+    )
+
+
+def _after_error(
+    journal: Journal, talk: Conversation, endpoint: Endpoint, error: ProviderError
+) -> Failure | Parked | None:
+    message, tries = storable(str(error)), len(talk.errors)
+    if error.cause == "overflow" and tries < OVERFLOWS:
+        return None  # the conversation is shrunk before the next attempt
+    if not error.transient:
+        return Failure(cause=error.cause, message=message)
+    if tries > endpoint.config.retries:
+        return Failure(cause=error.cause, message=f"{message} (tried {tries} times)" if tries > 1 else message)
+    if (error.retry_after or 0) > LONGEST_RETRY_AFTER:
+        return Failure(cause=error.cause, message=f"{message} (it asks for a wait of {error.retry_after:,.0f} s)")
+    backoff = min(2 ** (tries - 1), 60) * random.uniform(0.5, 1)
+    seconds = backoff if error.retry_after is None else error.retry_after
+    journal.commit(lambda locked: lifecycle.park(locked, journal.lease, "time", seconds, message))
+    return Parked()

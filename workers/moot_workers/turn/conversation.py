@@ -1,0 +1,183 @@
+"""Reads a journal as a conversation, and opens one that fits the model's context."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import orjson
+
+from moot.protocol import answer
+from moot.protocol.record import Passage
+from moot.store.turns import Summons
+from moot_workers.providers.types import Echo, Message, ToolCall, ToolResult, UserText
+from moot_workers.tools import toolbox
+from moot_workers.tools.project import Project
+from moot_workers.turn import background, fitting
+from moot_workers.turn.fitting import BYTES_PER_TOKEN, size
+from moot_workers.turn.steps import Errored, Opening, Replied, Returned, Step, Told
+
+MAX_RESULT_BYTES = 24_000
+FRAMING_TOKENS = 200  # what a provider wraps around the messages and tools
+RETOLD = 12  # results that a shrunk conversation shows again; older ones are only listed
+
+
+def _bytes(step: Step) -> int:
+    match step:
+        case Opening():
+            return size(step.system) + size(step.text) + len(orjson.dumps((step.tools, step.answer_schema)))
+        case Replied():
+            return size(step.text) + sum(size(call.arguments) for call in step.calls)
+        case Returned() | Told():
+            return size(step.text) + 100
+    return 0
+
+
+@dataclass
+class Conversation:
+    summons: Summons
+    project: Project
+    steps: list[Step]
+
+    @property
+    def current(self) -> list[Step]:
+        """From the latest opening on."""
+        start = max(number for number, step in enumerate(self.steps) if isinstance(step, Opening))
+        return self.steps[start:]
+
+    @property
+    def opening(self) -> Opening:
+        return next(step for step in reversed(self.steps) if isinstance(step, Opening))
+
+    @property
+    def replies(self) -> list[Replied]:
+        return [step for step in self.steps if isinstance(step, Replied)]
+
+    @property
+    def results(self) -> dict[str, Returned]:
+        return {f"R{number}": step for number, step in enumerate(self.steps) if isinstance(step, Returned)}
+
+    @property
+    def told(self) -> list[Told]:
+        return [step for step in self.steps if isinstance(step, Told)]
+
+    @property
+    def errors(self) -> list[Errored]:
+        """Since the last reply."""
+        errors = []
+        for step in reversed(self.steps):
+            if isinstance(step, Replied):
+                break
+            if isinstance(step, Errored):
+                errors.append(step)
+        return errors
+
+    def awaiting(self) -> tuple[Replied | None, tuple[ToolCall, ...]]:
+        """The last reply, if Moot has not gone on from it, and those of its calls that have no result yet."""
+        for answered, step in enumerate(reversed(self.steps)):
+            if not isinstance(step, Returned):
+                return (step, step.calls[answered:]) if isinstance(step, Replied) else (None, ())
+        return None, ()
+
+    def messages(self) -> tuple[Message, ...]:
+        messages: list[Message] = []
+        for step in self.current:
+            if isinstance(step, Opening | Told):
+                messages.append(UserText(step.text))
+            elif isinstance(step, Replied):
+                messages.append(Echo(step.raw))
+            elif isinstance(step, Returned):
+                messages.append(ToolResult(step.call, step.text, step.failed))
+        return tuple(messages)
+
+    def tokens(self) -> tuple[int, int]:
+        """The next call's input: likely, and at most. What the provider has counted is not guessed again."""
+        counted, uncounted = 0, 0
+        for step in self.current:
+            if isinstance(step, Replied) and step.context_tokens:
+                counted, uncounted = step.context_tokens, 0
+            else:
+                uncounted += _bytes(step)
+        counted += FRAMING_TOKENS
+        return counted + uncounted // BYTES_PER_TOKEN, counted + uncounted
+
+    @cached_property
+    def call_output(self) -> int:
+        profile = self.summons.seat.profile
+        return min(profile.max_output_tokens, profile.context_window // 4, self.summons.limits.output_tokens // 2)
+
+    @property
+    def input_room(self) -> int:
+        """In tokens. Each time that the provider says it overflowed, the window is taken to be smaller."""
+        refused = [step.tokens for step in self.steps if isinstance(step, Errored) and step.cause == "overflow"]
+        return min(
+            [self.summons.seat.profile.context_window - self.call_output, *(tokens * 2 // 3 for tokens in refused)]
+        )
+
+    @property
+    def result_width(self) -> int:
+        return min(MAX_RESULT_BYTES, self.input_room * BYTES_PER_TOKEN // 6)
+
+    @cached_property
+    def passages(self) -> dict[str, Passage]:
+        own = {f"P{number}": passage for number, passage in enumerate(self.summons.prompt.passages, 1)}
+        return (background.passages(self.project) if self.summons.snapshot else {}) | own
+
+    def cut_text(self, ref: str) -> str | None:
+        if result := self.results.get(ref):
+            return result.uncut or result.text
+        passage = (self.passages | self._so_far()).get(ref)
+        return passage.text if passage else None
+
+    def open(self) -> Opening:
+        """Raises `TooLarge` if what is essential does not fit."""
+        first = self.steps[0] if self.steps else None
+        blank = Opening(
+            system=self.summons.prompt.system,
+            text="",
+            tools=toolbox.offered(self.summons),
+            answer_schema=answer.wire_schema(answer.Answer),
+            cuts=(),
+            inlined=(),
+        )
+        if isinstance(first, Opening):
+            blank = first.model_copy(update={"text": ""})
+        room = (self.input_room - FRAMING_TOKENS) * BYTES_PER_TOKEN - _bytes(blank)
+        files = {}
+        if not blank.tools and self.summons.snapshot:
+            prompt = "\n".join(passage.text for passage in self.summons.prompt.passages)
+            files = background.inlined(self.project, prompt, min(room - size(prompt), 200_000) // 2)
+        passages = {f"F {path}": passage for path, passage in files.items()} | self.passages | self._so_far()
+        fetchable = bool(blank.tools) and not self.told
+        try:  # leave room to work in, if the essentials allow it
+            text, cuts = fitting.fit(passages, room * 3 // 5 if fetchable else room, fetchable=fetchable)
+        except fitting.TooLarge:
+            text, cuts = fitting.fit(passages, room, fetchable=fetchable)
+        return blank.model_copy(update={"text": text, "cuts": tuple(cuts), "inlined": tuple(files)})
+
+    def _so_far(self) -> dict[str, Passage]:
+        """What a shrunk conversation keeps of the turn's work. The model's reasoning stays behind."""
+        results, kept = self.results, {}
+        if results:
+            calls = "\n".join(f"{ref}: {toolbox.gist(result.call)}" for ref, result in results.items())
+            title = (
+                "Your context filled up, so this conversation starts afresh. Your calls so far, which recall can fetch"
+            )
+            kept["CALLS"] = Passage(title=title, text=calls)
+        for ref, result in list(results.items())[-RETOLD:]:
+            text = result.uncut or result.text
+            kept[ref] = Passage(title=f"Result {ref}", text=text, weight="background", most=self.result_width)
+        if self.told:
+            kept["TOLD"] = Passage(title="Now", text=self.told[-1].text, quoted=False, weight="essential")
+        return kept
+
+    def unread(self) -> list[str]:
+        """For the record: what was cut from the member's prompt, and never fetched."""
+        cuts = {cut.ref: cut for step in self.steps[:1] if isinstance(step, Opening) for cut in step.cuts}
+        seen = {ref: cut.shown for ref, cut in cuts.items()}
+        for ref, start, end in sorted(result.recalled for result in self.results.values() if result.recalled):
+            if start <= seen.get(ref, -1):
+                seen[ref] = max(seen[ref], end)
+        return [
+            f"it saw only {seen[ref]:,} of {cut.length:,} characters of “{cut.title}”"
+            for ref, cut in cuts.items()
+            if seen[ref] < cut.length
+        ]

@@ -1,0 +1,89 @@
+"""A turn's journal, as the holder of its lease writes it.
+
+Steps are queued and go in with the next commit, and the loop commits before it waits on anything outside. So a reply
+is safe before its tools run, and a turn with a single call costs three transactions.
+"""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from psycopg.errors import UniqueViolation
+
+from moot.engine.runtime import LeaseLost, Locked, Runtime
+from moot.store import journal
+from moot.store.database import Down
+from moot.store.turns import Lease
+from moot_workers.sandbox.types import Changes, File
+from moot_workers.turn.steps import STEP, Replied, Step
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+DELETED = "deleted"
+
+
+class Journal:
+    def __init__(self, runtime: Runtime, lease: Lease, lost: threading.Event) -> None:
+        self.runtime, self.lease, self.lost = runtime, lease, lost
+        self.steps: list[Step] = []
+        self.graded: set[int] = set()
+        self.workspace: Changes = {}
+        self._queued: list[Callable[[Locked], object]] = []
+        if lease.token > 1:
+            self._load()
+
+    def _load(self) -> None:
+        with self.runtime.database.begin() as sql:
+            rows, files = journal.steps(sql, self.lease.turn_id), journal.files(sql, self.lease.turn_id)
+            self.graded = journal.graded(sql, self.lease.turn_id)
+        self.steps = [STEP.validate_python({**row["body"], "raw": row["raw"]}) for row in rows]
+        self.workspace = {
+            path: None if kind == DELETED else File(content, kind) for path, (kind, content) in files.items()
+        }
+
+    def queue(self, effect: Callable[[Locked], object]) -> None:
+        self._queued.append(effect)
+
+    def add(self, step: Step) -> None:
+        number, body, raw = len(self.steps), step.model_dump_json(), step.raw if isinstance(step, Replied) else None
+        self.steps.append(step)
+        self.queue(lambda locked: journal.add_step(locked.sql, self.lease.turn_id, number, body, raw))
+
+    def tell_human(self, kind: str, **data: object) -> None:
+        who = {"turn": self.lease.turn_id, "member": self.lease.summons.seat.name}
+        self.queue(lambda locked: locked.emit(kind, **who, **data))
+
+    def set_workspace(self, changes: Changes) -> None:
+        before, self.workspace = self.workspace, changes
+        changed = {
+            path: (file.kind, file.content) if file else (DELETED, b"")
+            for path, file in changes.items()
+            if path not in before or before[path] != file
+        }
+        restored = [path for path in before if path not in changes]
+        if changed or restored:
+            self.queue(lambda locked: journal.change_files(locked.sql, self.lease.turn_id, changed, restored))
+
+    def flush(self) -> None:
+        if self._queued:
+            self.commit(lambda _: None)
+
+    def commit(self, last: Callable[[Locked], T]) -> T:
+        """While Postgres is down, what is queued is kept, and nothing else happens."""
+        while True:
+            try:
+                with self.runtime.fenced(self.lease) as locked:
+                    for effect in self._queued:
+                        effect(locked)
+                    result = last(locked)
+            except UniqueViolation as error:  # an earlier try went in after all; the next holder reads it back
+                raise LeaseLost(self.lease.turn_id) from error
+            except Down as error:
+                if not self._queued or self.lost.wait(1):
+                    raise
+                log.warning("turn %s cannot commit yet: %s", self.lease.turn_id, error)
+            else:
+                self._queued.clear()
+                return result

@@ -1,0 +1,210 @@
+"""The turn loop. Each pass reads the journal and does the one thing that it lacks, so resuming is no special case."""
+
+import logging
+import threading
+
+from moot.config import Endpoint
+from moot.engine import budget, lifecycle
+from moot.engine.runtime import LeaseLost, Locked
+from moot.protocol import answer
+from moot.protocol.answer import Answer, Claim, Unusable
+from moot.protocol.quoting import quote
+from moot.protocol.record import Failure, Result
+from moot.store import journal as stored
+from moot.store import turns
+from moot.store.database import Down
+from moot.store.turns import Lease
+from moot.text import count, one_line, storable
+from moot_workers.evidence import rerun
+from moot_workers.providers.types import Cancelled, ToolCall
+from moot_workers.tools import project, toolbox
+from moot_workers.tools.commands import Commands
+from moot_workers.tools.toolbox import Output, Toolbox
+from moot_workers.turn import calling, fitting
+from moot_workers.turn.calling import Parked
+from moot_workers.turn.conversation import Conversation
+from moot_workers.turn.journal import Journal
+from moot_workers.turn.steps import Opening, Replied, Returned, Told
+from moot_workers.worker import Worker
+
+log = logging.getLogger(__name__)
+
+LEAST_OUTPUT = 256
+MAX_PAUSES = 8
+BAD_STOPS = {
+    "truncated": "the answer was cut off at the output limit; give a shorter one",
+    "overflow": "the answer was cut off when the context filled; give a shorter one",
+    "refused": "the model refused to answer",
+    "malformed": "the provider could not make a well-formed reply",
+    "paused": "the model kept pausing without an answer",
+    "tools": "the model called tools when it had to answer",
+}
+
+
+def take(worker: Worker, campaign_id: str, turn_id: str) -> bool:
+    """Whether the turn is settled. It never raises, since that would break the chord."""
+    try:
+        endpoints = worker.endpoints()
+        with worker.runtime.campaign(campaign_id) as locked:
+            lease = lifecycle.claim(locked, turn_id, worker.id, list(endpoints))
+            if lease is None:
+                return turns.is_settled(locked.sql, turn_id)
+        with worker.holding(lease) as lost:
+            return _hold(worker, lease, lost, endpoints[lease.summons.seat.provider])
+    except (LeaseLost, Cancelled):
+        log.info("turn %s was stopped or taken over", turn_id)
+    except Exception:
+        log.exception("turn %s was left for the sweeper", turn_id)
+    return False
+
+
+def _hold(worker: Worker, lease: Lease, lost: threading.Event, endpoint: Endpoint) -> bool:
+    journal = Journal(worker.runtime, lease, lost)
+    try:
+        result = Turn(worker, journal, endpoint).run()
+    except (LeaseLost, Cancelled, *Down):
+        raise
+    except Exception as error:
+        log.exception("turn %s met a fault", lease.turn_id)
+        cause = error.strerror if isinstance(error, OSError) else type(error).__name__
+        result = Result(
+            failure=Failure(cause="worker", message=f"the worker failed ({cause}); its log has the details")
+        )
+        journal.queue(lambda locked: budget.write_off(locked, lease.turn_id))
+    if isinstance(result, Parked):
+        return False
+    if journal.workspace:
+        journal.set_workspace({})
+    journal.commit(lambda locked: lifecycle.settle(locked, lease, result))
+    return True
+
+
+class Turn:
+    def __init__(self, worker: Worker, journal: Journal, endpoint: Endpoint) -> None:
+        lease = journal.lease
+        self.worker, self.journal, self.endpoint, self.limits = worker, journal, endpoint, lease.summons.limits
+        self.commands = Commands(worker, lease, project.load(worker, lease.owner, lease.summons.snapshot), journal.lost)
+        self.talk = Conversation(lease.summons, self.commands.project, journal.steps)
+
+    def run(self) -> Result | Parked:
+        while not self.worker.stopping.is_set():
+            reply, calls = self.talk.awaiting()
+            end: Answer | Failure | Parked | None = None
+            if calls:
+                self._use_tool(calls[0])
+            elif reply and not self._goes_on(reply):
+                end = self._read(reply)
+            else:
+                end = self._call()
+            if isinstance(end, Parked):
+                return end
+            if end:
+                return self._result(end)
+        self.journal.commit(
+            lambda locked: lifecycle.park(locked, self.journal.lease, "time", 0, "its worker is stopping")
+        )
+        return Parked()
+
+    def _goes_on(self, reply: Replied) -> bool:
+        if reply.stop == "paused":
+            return sum(earlier.stop == "paused" for earlier in self.talk.replies) <= MAX_PAUSES
+        return reply.stop == "tools" and not self.talk.told
+
+    def _call(self) -> Failure | Parked | None:
+        talk, limits = self.talk, self.limits
+        written = sum(reply.output_tokens for reply in talk.replies)
+        if limits.output_tokens - written < LEAST_OUTPUT:
+            return Failure(
+                cause="limit", message=f"it used the turn's {limits.output_tokens:,} output tokens with no answer"
+            )
+        if talk.results and not talk.told:
+            if len(talk.results) >= limits.tool_calls:
+                self._tell("limit", f"it reached the limit of {count(limits.tool_calls, 'tool call')}")
+            elif written >= limits.output_tokens // 2:
+                self._tell("limit", f"it used half of the turn's {limits.output_tokens:,} output tokens")
+        if not talk.steps or talk.tokens()[0] > talk.input_room:
+            if talk.steps:
+                self.journal.tell_human("turn.shrunk")
+            try:
+                self.journal.add(talk.open())
+            except fitting.TooLarge:
+                said = f" (the provider said: {talk.errors[0].message})" if talk.errors else ""
+                window = talk.summons.seat.profile.context_window
+                return Failure(
+                    cause="overflow", message=f"what it must read does not fit its context of {window:,} tokens{said}"
+                )
+        return calling.attempt(self.journal, talk, self.endpoint, min(talk.call_output, limits.output_tokens - written))
+
+    def _tell(self, why: str, reason: str) -> None:
+        text = "Answer now, with one JSON object in the schema and no more tool calls."
+        if why == "repair":
+            self.journal.add(Told(why="repair", reason=reason, text=f"That answer cannot be used: {reason}. {text}"))
+        else:
+            text = f"This turn has reached its limit. {text} Say what you left unchecked."
+            self.journal.add(Told(why="limit", reason=reason, text=text))
+        self.journal.tell_human("turn.told", why=why, reason=reason)
+
+    def _use_tool(self, call: ToolCall) -> None:
+        talk, journal, width = self.talk, self.journal, self.talk.result_width
+        if talk.told or len(talk.results) >= self.limits.tool_calls:
+            output = Output("Not run: this turn has no tool calls left.", failed=True)
+        else:
+            journal.tell_human("tool.called", call=toolbox.gist(call))
+            journal.flush()
+            names = [tool.name for tool in talk.opening.tools]
+            output = Toolbox(names, self.commands, lambda: journal.workspace, talk.cut_text, width).use(call)
+        data = storable(output.data)
+        shown = fitting.head(data, width)
+        lines = [storable(output.remark), quote(shown) if shown else ""]
+        if cut := len(shown) < len(data):
+            lines.append(fitting.mark(f"R{len(talk.steps)}", len(shown), len(data), fetchable=True))
+        text, uncut = "\n".join(line for line in lines if line), data if cut else None
+        journal.add(
+            Returned(
+                call=call, text=text, uncut=uncut, failed=output.failed, opened=output.opened, recalled=output.recalled
+            )
+        )
+        if output.changes is not None:
+            journal.set_workspace(output.changes)
+
+    def _read(self, reply: Replied) -> Answer | Failure | None:
+        try:
+            if reply.stop != "done":
+                raise Unusable(f"{BAD_STOPS[reply.stop]} ({reply.stop_detail})")
+            given = answer.parse(reply.text, frozenset(self.talk.summons.prompt.claim_ids))
+        except Unusable as fault:
+            reason = one_line(str(fault), 1000)
+            if any(told.why == "repair" for told in self.talk.told):
+                return Failure(cause="answer", message=f"no usable answer, after one repair attempt: {reason}")
+            self._tell("repair", reason)
+            return None
+        for position, claim in enumerate(given.claims):
+            if position not in self.journal.graded:
+                self._grade(position, claim)
+        return given
+
+    def _grade(self, position: int, claim: Claim) -> None:
+        if claim.check and not self.talk.summons.sandbox.read_only:
+            self.journal.tell_human("check.started", command=one_line(claim.check.command, 200))
+            self.journal.flush()
+        finding = rerun.grade(claim, self.commands)
+
+        def record(locked: Locked) -> None:
+            stored.add_claim(locked.sql, self.journal.lease.turn_id, position, claim, finding)
+
+        self.journal.queue(record)
+
+    def _result(self, end: Answer | Failure) -> Result:
+        talk = self.talk
+        openings = [step for step in talk.steps if isinstance(step, Opening)]
+        notes = [f"{told.reason}, and was told to answer" for told in talk.told if told.why == "limit"] + talk.unread()
+        if len(openings) > 1:
+            notes.append(f"its context filled and was shrunk {count(len(openings) - 1, 'time')}")
+        opened = [result.opened for result in talk.results.values() if result.opened]
+        return Result(
+            answer=end if isinstance(end, Answer) else None,
+            failure=end if isinstance(end, Failure) else None,
+            served_model=talk.replies[-1].served_model if talk.replies else None,
+            opened=tuple(dict.fromkeys([*(path for opening in openings for path in opening.inlined), *opened])),
+            notes=tuple(notes),
+        )

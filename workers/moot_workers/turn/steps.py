@@ -1,0 +1,69 @@
+"""The entries of a turn's journal. Replayed in order, they give the very conversation that the model last saw."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, TypeAdapter
+
+from moot.shapes import Shape
+from moot_workers.providers.types import Cause, Stop, ToolCall, ToolSpec
+
+
+class Cut(Shape):
+    ref: str
+    title: str
+    shown: int
+    length: int
+
+
+class Opening(Shape):
+    """Starts a conversation: the turn's first, or a smaller one when the context has filled."""
+
+    kind: Literal["opening"] = "opening"
+    system: str
+    text: str
+    tools: tuple[ToolSpec, ...]
+    answer_schema: dict[str, Any]
+    cuts: tuple[Cut, ...]
+    inlined: tuple[str, ...]  # project files, for a model that has no tools
+
+
+class Replied(Shape):
+    kind: Literal["reply"] = "reply"
+    text: str
+    calls: tuple[ToolCall, ...]
+    stop: Stop
+    stop_detail: str
+    served_model: str | None
+    context_tokens: int | None  # the conversation's size with this reply, by the provider's count
+    output_tokens: int
+    raw: bytes = Field(default=b"", exclude=True)
+
+
+class Returned(Shape):
+    kind: Literal["result"] = "result"
+    call: ToolCall
+    text: str  # what the model saw
+    uncut: str | None = None
+    failed: bool = False
+    opened: str | None = None
+    recalled: tuple[str, int, int] | None = None
+
+
+class Told(Shape):
+    """Moot asks for the answer: once more after an unusable one, or because the turn has reached a limit."""
+
+    kind: Literal["told"] = "told"
+    why: Literal["repair", "limit"]
+    reason: str
+    text: str
+
+
+class Errored(Shape):
+    kind: Literal["error"] = "error"
+    cause: Cause
+    message: str
+    tokens: int  # the request's likely size
+
+
+Step = Opening | Replied | Returned | Told | Errored
+STEP: TypeAdapter[Step] = TypeAdapter(Annotated[Step, Field(discriminator="kind")])

@@ -1,5 +1,6 @@
 """Calls through each real SDK, over HTTP, to the stand-in."""
 
+import asyncio
 import json
 import socket
 import threading
@@ -329,6 +330,13 @@ def test_live_text_comes_in_batches_on_the_calling_thread(seat):
     assert "".join(text for _, text in batches) == reply.text == say.text
     assert {thread for thread, _ in batches} == {threading.get_ident()}
     assert len(batches) < 50
+
+
+def test_a_backlog_is_read_without_pauses(chat, monkeypatch):
+    pauses, sleep = [], asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: (pauses.append(seconds), sleep(seconds))[1])
+    assert len(chat.call(Say("x" * 8_000_000, chunks=100)).text) == 8_000_000
+    assert sum(map(bool, pauses)) < 20  # a pause after every second read would make 60
 
 
 def test_a_failing_listener_does_not_lose_the_reply(chat):

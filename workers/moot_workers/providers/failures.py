@@ -98,9 +98,11 @@ def unreadable(endpoint: Endpoint, body: bytes, *, billable: bool) -> ProviderEr
 def broken(endpoint: Endpoint, error: httpx2.HTTPError) -> ProviderError:
     """The connection failed."""
     words = _quoted(endpoint, str(error) or type(error).__name__)
-    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError | httpx2.UnsupportedProtocol):
-        lasting = isinstance(error, httpx2.UnsupportedProtocol) or "certificate" in words.lower()
+    if isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
+        lasting = "certificate" in words.lower()
         fix = "start it with `ollama serve`" if endpoint.name == "ollama" else "check its base URL and that it is up"
+        if lasting:
+            fix = "to trust a private authority, name its certificate in SSL_CERT_FILE"
         message = f"cannot reach {endpoint.name} at {address(endpoint)}: {words} ({fix})"
         return ProviderError("request" if lasting else "outage", message)
     if isinstance(error, httpx2.TimeoutException):

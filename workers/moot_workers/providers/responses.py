@@ -41,7 +41,7 @@ class ResponsesReader(Reader):
             raise Reported({"error": response.get("error") or "the response failed"})
         self.whole, self.model, self.usage = True, response.get("model"), response.get("usage") or {}
         self.reason = (response.get("incomplete_details") or {}).get("reason") or response.get("status") or status
-        self.items = self.items or response.get("output") or []
+        self.items = max(self.items, response.get("output") or [], key=len)  # some servers leave either one short
 
     def reply(self) -> Reply:
         messages = [item for item in self.items if item["type"] == "message"]

@@ -24,6 +24,7 @@ logging.getLogger("httpx2").setLevel(logging.WARNING)  # or it logs the URL of e
 # Waking for every chunk of a stream costs more than twice the CPU. The pause between two looks at the socket is a
 # share of the stream's age, within these bounds, so that it adds little to a call of any length.
 SHORTEST_PAUSE, LONGEST_PAUSE, PAUSE_SHARE = 0.08, 0.3, 0.04
+BACKLOG = 60_000  # a batch this large filled a read, so more is waiting and there is no pause
 TEXT_SECONDS = 0.3  # between two batches of live text
 WATCH_SECONDS = 0.2  # how soon a cancellation is noticed
 CONNECT_SECONDS = 10
@@ -112,7 +113,7 @@ async def drain(response: httpx2.Response, take: Callable[[bytes], bool]) -> Non
     chunks = response.aiter_bytes() if "content-encoding" in response.headers else response.stream
     batch: list[bytes] = []
     ran: list[None] = []
-    reads = size = 0
+    reads = size = handed = 0
 
     def hand_over() -> bool:
         data = b"".join(batch)
@@ -133,9 +134,10 @@ async def drain(response: httpx2.Response, take: Callable[[bytes], bool]) -> Non
                 ran.clear()
                 reads += 1
                 if reads == 2 and linger.when() is None:
+                    behind, handed = size - handed >= BACKLOG, size
                     if hand_over():
                         linger.reschedule(loop.time() + 1)  # reading to the end keeps the connection for reuse
-                    else:
+                    elif not behind:
                         await asyncio.sleep(
                             min(max((loop.time() - start) * PAUSE_SHARE, SHORTEST_PAUSE), LONGEST_PAUSE)
                         )
@@ -174,8 +176,9 @@ def http_client(endpoint: Endpoint, own_headers: dict[str, str]) -> httpx2.Async
         request.headers = httpx2.Headers(kept | headers)
 
     loopback = url.host in ("localhost", "::1", "0.0.0.0") or url.host.startswith("127.")
+    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=1000, keepalive_expiry=30)
     return httpx2.AsyncClient(
-        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=1000, keepalive_expiry=30),
+        limits=limits,
         event_hooks={"request": [own_headers_only]},
-        trust_env=not loopback,  # a proxy's loopback is not ours
+        transport=httpx2.AsyncHTTPTransport(limits=limits) if loopback else None,  # which bypasses any proxy
     )

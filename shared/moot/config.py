@@ -140,7 +140,11 @@ class OperatorConfig(Strict):
     def variables(self) -> list[tuple[str, ...]]:
         """The environment variables that providers read, in groups that belong together."""
         groups = [(*built_in.key_variables, built_in.url_variable) for built_in in BUILT_IN.values()]
-        return groups + [(provider.api_key_env,) for provider in self.providers.values() if provider.api_key_env]
+        for name, provider in self.providers.items():
+            if provider.api_key_env:
+                url = (BUILT_IN[name].url_variable,) if name in BUILT_IN and not provider.base_url else ()
+                groups.append((provider.api_key_env, *url))
+        return groups
 
     def endpoints(self, environ: Mapping[str, str]) -> dict[str, Endpoint]:
         found = {name: self._endpoint(name, environ) for name in (*BUILT_IN, *self.providers)}

@@ -96,16 +96,16 @@ def _cost(spec: Spec, seats: list[Seat]) -> CostRange | None:
 
 def _notes(spec: Spec, seats: list[Seat]) -> list[str]:
     notes = []
+    members: dict[str, list[str]] = {}  # by what there is to say about them
     if len({seat.provider for seat in seats}) == 1:
         notes.append(
-            f"All members are from {seats[0].provider}. Related models share blind spots; consider another provider."
+            f"All members are from {seats[0].provider}. Related models share blind spots; consider another provider"
         )
     for member, seat in zip(spec.members, seats, strict=True):
         own = list(seat.profile.notes)
         if member.effort and not seat.effort:
             takes = f"only {', '.join(seat.profile.efforts)}" if seat.profile.efforts else "no effort setting"
-            own.append(f"it takes {takes}, so effort {member.effort} is not sent.")
-        if prices.cost(seat.profile, Tokens(), None) is None:
-            own.append("its price is unknown, so only the token and minute caps bind it; set `price` in config.toml.")
-        notes += [f"{seat.name}: {note}" for note in own]
-    return notes
+            own.append(f"it takes {takes}, so effort {member.effort} is not sent")
+        for note in own:
+            members.setdefault(note, []).append(seat.name)
+    return notes + [f"{', '.join(names)}: {note}" for note, names in members.items()]

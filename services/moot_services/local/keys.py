@@ -17,13 +17,7 @@ URL_VARIABLES = frozenset(built_in.url_variable for built_in in BUILT_IN.values(
 
 def offer(config: OperatorConfig, environ: Mapping[str, str]) -> list[Variables]:
     """What one command has for each provider."""
-    renamed_keys = [
-        (provider.api_key_env, BUILT_IN[name].url_variable)
-        for name, provider in config.providers.items()
-        if name in BUILT_IN and provider.api_key_env and not provider.base_url
-    ]
-    groups = [*config.variables(), *renamed_keys]
-    return [{name: environ.get(name, "").strip() or None for name in group} for group in groups]
+    return [{name: environ.get(name, "").strip() or None for name in group} for group in config.variables()]
 
 
 def merged(held: Variables, groups: Sequence[Variables]) -> Variables:

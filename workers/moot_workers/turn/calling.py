@@ -9,6 +9,8 @@ from moot.bus import channel
 from moot.config import Endpoint
 from moot.engine import budget, lifecycle
 from moot.engine.runtime import Locked
+from moot.models import Profile
+from moot.protocol.identity import identity
 from moot.protocol.record import Failure
 from moot.snapshot.manifest import digest
 from moot.store.calls import Call, Charge, Ending
@@ -93,7 +95,7 @@ def attempt(journal: Journal, talk: Conversation, endpoint: Endpoint, output_tok
         journal.add(Errored(cause=error.cause, message=storable(str(error)), tokens=likely))
         return _after_error(journal, talk, endpoint, error)
     end("answered", _charge(request, reply))
-    journal.add(_step(reply))
+    journal.add(_step(reply, seat.profile))
     return None
 
 
@@ -104,15 +106,17 @@ def _charge(request: Request, reply: Reply) -> Charge | None:
     return Charge(tokens.input, tokens.output, tokens.cache_read, None if cost is None else round(cost * NANO))
 
 
-def _step(reply: Reply) -> Replied:
-    tokens = reply.tokens
+def _step(reply: Reply, profile: Profile) -> Replied:
+    tokens, served = reply.tokens, reply.served_model
+    if served and identity(served) == identity(profile.model) != identity(profile.resolved):
+        served = profile.resolved  # the server echoes an alias that seating has seen through
     calls = tuple(ToolCall(storable(c.id), storable(c.name), storable(c.arguments)) for c in reply.tool_calls)
     return Replied(
         text=storable(reply.text),
         calls=calls,
         stop=reply.stop,
         stop_detail=one_line(reply.stop_detail, 500),
-        served_model=one_line(reply.served_model, 300) if reply.served_model else None,
+        served_model=one_line(served, 300) if served else None,
         context_tokens=tokens.input + tokens.output if tokens else None,
         output_tokens=tokens.output if tokens else math.ceil(len(reply.raw) / BYTES_PER_TOKEN),
         raw=reply.raw,

@@ -1,0 +1,56 @@
+"""Building blocks for the stand-in's scripts."""
+
+import json
+import re
+
+from moot_services.standin import Say
+
+TASKS = {
+    "Write your own proposal": "propose",
+    "This is the cross-review": "review",
+    "You are the chair. Write": "synthesis",
+    "Vote on": "veto",
+    "The council is about to": "position",
+    "You are the chair. The rounds": "summary",
+}
+
+
+def phase(ask):
+    task = ask.prompt.rpartition("## Your task\n")[2]
+    return next(name for start, name in TASKS.items() if task.startswith(start))
+
+
+def answer(summary="It holds.", verdict="accept", *, say=None, **fields):
+    return Say(json.dumps({"summary": summary, "verdict": verdict, **fields}), **{"chunks": 1, **(say or {})})
+
+
+def agreeable(ask):
+    return answer(f"{phase(ask)} by {ask.model}", plan=["Change one line."])
+
+
+def objection(text="It breaks on empty input."):
+    return answer("It does not hold.", "object", objections=[text])
+
+
+def check(statement, command, output="", exit_code=0, files=None):
+    files = [{"path": path, "content": content} for path, content in (files or {}).items()]
+    fields = {"command": command, "exit_code": exit_code, "output_contains": output, "files": files}
+    return {"statement": statement, "check": fields}
+
+
+def claim_id(ask, statement):
+    return re.search(rf'"id": "(C\d+)",\s+"statement": {re.escape(json.dumps(statement))}', ask.prompt)[1]
+
+
+def script(**lines):
+    """Keys are `phase_model`, `phase` or `model`. A value is a Say, a function of the ask, or a list of either that
+    is used up in order. Wherever there is no line, the member is agreeable."""
+
+    def speak(ask):
+        for key in (f"{phase(ask)}_{ask.model}", phase(ask), ask.model):
+            if line := lines.get(key):
+                line = line.pop(0) if isinstance(line, list) else line
+                return line(ask) if callable(line) else line
+        return agreeable(ask)
+
+    return speak

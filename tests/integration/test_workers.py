@@ -1,0 +1,101 @@
+"""Campaigns on workers that come and go, and that have a single slot."""
+
+import signal
+import threading
+from contextlib import contextmanager
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from moot import celery_app
+from moot.store import schema
+from moot.store.database import create_engine
+from moot_services.standin import Say
+from tests.support import stack
+from tests.support.scripts import agreeable
+from tests.support.stack import FILES, TRIO, write
+
+
+@pytest.fixture(scope="module")
+def bare(tmp_path_factory):
+    """A stack with no worker of its own."""
+    with stack.started(tmp_path_factory.mktemp("bare")) as moot:
+        moot.project = write(tmp_path_factory.mktemp("project"), FILES)
+        assert moot.cli("up", "--workers=0").returncode == 0
+        yield moot
+
+
+@contextmanager
+def worker(moot):
+    with moot.popen("worker", "--slots=1") as process:
+        try:
+            yield process
+        finally:
+            process.terminate()
+
+
+def test_campaigns_wait_for_a_worker_and_one_slot_finishes_them(bare):
+    bare.script(propose_bob=[Say(status=429, retry_after=0)])
+    good, bad = bare.submit(("claude:ada", "patient:bob", "single:cy")), bare.submit(("claude:ada", "gpt:nobody"))
+    assert (good.state, good.seating) == ("queued", None)
+    assert "No worker is running" in next(bare.client.events(good.id)).data["reason"]
+    with worker(bare):
+        assert bare.client.wait(good.id).state == "ready"
+        failed = bare.client.wait(bad.id)
+    assert failed.state == "failed" and "gpt:nobody" in failed.reason
+
+
+def test_a_turn_goes_on_from_its_journal_on_another_worker(bare):
+    called, stopping = threading.Event(), threading.Event()
+
+    def last_call_of_this_worker(ask):
+        called.set()
+        stopping.wait(60)
+        return Say(calls=[("run", {"command": "cat mine.txt"})], reasoning="Look again.", chunks=1, chunk_delay=1)
+
+    bare.models.asks.clear()
+    bare.script(propose_ada=[Say(calls=[("run", {"command": "echo kept > mine.txt"})]), last_call_of_this_worker])
+    with worker(bare) as first:
+        campaign = bare.submit()
+        assert called.wait(60)
+        first.send_signal(signal.SIGTERM)
+        threading.Timer(1, stopping.set).start()
+        first.wait(60)
+    assert len(bare.asks("propose", "ada")) == 2
+    with worker(bare):
+        campaign = bare.client.wait(campaign.id)
+    assert campaign.state == "ready" and bare.models.rejections == []
+    assert "kept" in bare.asks("propose", "ada")[-1].results[1]
+    assert (campaign.usage.calls, campaign.usage.estimated_calls) == (len(bare.asks()), 0) == (8, 0)
+
+
+def test_tasks_that_arrive_twice_change_nothing(moot):
+    release = threading.Event()
+    moot.script(propose=lambda ask: release.wait(60) and agreeable(ask))
+    campaign = moot.submit(TRIO)
+    with celery_app.create(moot.running.redis_url) as app:
+        for event in moot.client.events(campaign.id):
+            if event.type in ("turn.started", "turn.settled"):
+                app.send_task(celery_app.TURN, (campaign.id, event.data["turn"]))
+                app.send_task(celery_app.ADVANCE, (campaign.id, "sweeper"))
+                release.set()
+    campaign = moot.client.get(campaign.id)
+    assert (campaign.state, len(campaign.phases), len(moot.asks())) == ("ready", 4, 9)
+
+
+def test_the_migrations_make_the_schema(moot):
+    """Alembic compares tables, columns, defaults and indexes; the catalogue gives the constraints that it skips."""
+    described = """SELECT conname, replace(pg_get_constraintdef(oid), %(schema)s || '.', '') FROM pg_constraint
+                   WHERE connamespace = %(schema)s::text::regnamespace
+                   UNION SELECT indexname, replace(indexdef, %(schema)s || '.', '') FROM pg_indexes
+                   WHERE schemaname = %(schema)s"""
+    engine = create_engine(moot.running.database_url)
+    with engine.connect() as connection:
+        context = MigrationContext.configure(connection, opts={"compare_server_default": True})
+        assert compare_metadata(context, schema.metadata) == []
+        connection.exec_driver_sql("CREATE SCHEMA wanted; SET LOCAL search_path = wanted")
+        schema.metadata.create_all(connection, checkfirst=False)
+        made, wanted = (set(connection.exec_driver_sql(described, {"schema": name})) for name in ("public", "wanted"))
+    engine.dispose()
+    assert {row for row in made if "alembic" not in row[0]} == wanted

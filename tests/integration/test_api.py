@@ -50,7 +50,12 @@ def test_another_owner_sees_nothing(moot):
     moot.sql("INSERT INTO tokens VALUES (%s, 'other', 'other')", hashlib.sha256(b"others-token").hexdigest())
     with Client(moot.running.url, "others-token") as other:
         assert list(other.campaigns()) == []
-        for attempt in (other.get, other.wait, lambda id: other.act(id, actions.Accept()), lambda _: other.submit(spec)):
+        for attempt in (
+            other.get,
+            other.wait,
+            lambda id: other.act(id, actions.Accept()),
+            lambda _: other.submit(spec),
+        ):
             with pytest.raises(NotFound):
                 attempt(campaign.id)
 
@@ -60,7 +65,9 @@ def test_the_document_has_the_promised_fields(moot, http):
     document = http.get(f"/v1/campaigns/{moot.plan().id}").json()
     assert (document["kind"], document["state"]) == ("plan", "ready")
     assert document["deliverable"].startswith("# Plan")
-    assert {"name": "ada", "model": "ada", "resolved_model": "ada", "failures": []}.items() <= document["members"][0].items()
+    assert {"name": "ada", "model": "ada", "resolved_model": "ada", "failures": []}.items() <= document["members"][
+        0
+    ].items()
     assert {"statement": "It adds.", "grade": "asserted", "status": "standing"}.items() <= document["claims"][0].items()
     assert {"calls", "input_tokens", "cached_tokens", "output_tokens", "cost_usd"} <= set(document["usage"])
     assert KEY not in json.dumps(document)
@@ -136,7 +143,11 @@ def test_only_missing_blobs_are_asked_for(moot, http):
         ("campaigns", {"question": "?", "members": ["a:b", "c:d"], "chair": "e"}, "the chair 'e' is not a member"),
         ("campaigns", {"question": "a\0b", "members": ["a:b", "c:d"]}, "NUL"),
         ("campaigns", {"question": "\ud800", "members": ["a:b", "c:d"]}, "question"),
-        ("campaigns", {"question": "?", "members": ["claude:ada", "gpt:bob"], "sandbox": {"toolchain": "/"}}, "no toolchain"),
+        (
+            "campaigns",
+            {"question": "?", "members": ["claude:ada", "gpt:bob"], "sandbox": {"toolchain": "/"}},
+            "no toolchain",
+        ),
         ("campaigns/x/actions", {"type": "approve-all"}, "'accept'"),
         ("snapshots", {"project": "p", "entries": [{"path": "../x", "digest": "0" * 64, "size": 0}]}, "../x"),
     ],
@@ -150,7 +161,9 @@ def test_oversize_and_broken_bodies_are_refused(http):
     as_json = {"Content-Type": "application/json"}
     assert http.post("/v1/campaigns", content=b" " * (4 * 2**20 + 1), headers=as_json).status_code == 413
     assert http.post("/v1/campaigns", content=b"[" * 100_000, headers=as_json).is_client_error
-    cut = http.post("/v1/snapshots/blobs", content=b"\0\0\0\x09abc", headers={"Content-Type": "application/octet-stream"})
+    cut = http.post(
+        "/v1/snapshots/blobs", content=b"\0\0\0\x09abc", headers={"Content-Type": "application/octet-stream"}
+    )
     assert cut.status_code == 422 and "ends inside a blob" in cut.text
 
 

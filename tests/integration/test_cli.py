@@ -34,7 +34,13 @@ def test_a_dry_run_shows_what_would_go_where_and_sends_nothing(moot):
     before = moot.sql("SELECT count(*) FROM blobs"), moot.sql("SELECT count(*) FROM campaigns")
     done = moot.cli("plan", "Why?", "--member=gpt:ada", "--member=gpt:bob", "--exclude=docs", "--dry-run")
     assert done.returncode == 0
-    for expected in ("upload    calc.py", "masked    settings.py", "left out  .env", "left out  docs", moot.running.url):
+    for expected in (
+        "upload    calc.py",
+        "masked    settings.py",
+        "left out  .env",
+        "left out  docs",
+        moot.running.url,
+    ):
         assert expected in done.stdout
     assert f"would go to 127.0.0.1:{moot.models.port}" in done.stdout and "All members are from gpt" in done.stdout
     assert (moot.sql("SELECT count(*) FROM blobs"), moot.sql("SELECT count(*) FROM campaigns")) == before
@@ -54,7 +60,13 @@ def test_an_accepted_plan_is_saved_outside_the_project_with_its_brief(moot):
     plan, brief = ((moot.home / "plans" / campaign_id / name).read_text() for name in ("plan.md", "brief.md"))
     assert "Rotate" in plan and SECRET not in plan
     baseline = moot.client.get(campaign_id).snapshot.tree
-    for expected in (hashlib.sha256(plan.encode()).hexdigest(), baseline, "Keep the API.", "pytest -q", "A test fails."):
+    for expected in (
+        hashlib.sha256(plan.encode()).hexdigest(),
+        baseline,
+        "Keep the API.",
+        "pytest -q",
+        "A test fails.",
+    ):
         assert expected in brief
     assert "report the contradiction" in brief
     assert (moot.cli("export", campaign_id).stdout, moot.cli("export", campaign_id, "--brief").stdout) == (plan, brief)
@@ -147,7 +159,11 @@ def terminal(moot, *arguments):
 def test_on_a_terminal_there_is_a_live_view_and_the_human_is_asked_in_place(moot, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     release = threading.Event()
-    question = {"question": "Which store?", "alternatives": [{"option": "Disk"}, {"option": "Memory"}], "position": "Disk"}
+    question = {
+        "question": "Which store?",
+        "alternatives": [{"option": "Disk"}, {"option": "Memory"}],
+        "position": "Disk",
+    }
     moot.script(
         propose_bob=lambda ask: release.wait(60) and agreeable(ask), veto=[answer(verdict="ask", questions=[question])]
     )

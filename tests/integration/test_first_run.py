@@ -49,5 +49,10 @@ def test_the_demo_then_a_key_then_a_plan_with_no_restart(home, tmp_path):
     assert (home / "stack/worker-1.pid").read_text() == worker
 
     printed = run_moot(home, "env").stdout.splitlines()
-    assert [line.partition("=")[0] for line in printed] == ["MOOT_URL", "MOOT_TOKEN", "MOOT_DATABASE_URL", "MOOT_REDIS_URL"]
+    assert [line.partition("=")[0] for line in printed] == [
+        "MOOT_URL",
+        "MOOT_TOKEN",
+        "MOOT_DATABASE_URL",
+        "MOOT_REDIS_URL",
+    ]
     assert subprocess.run(["grep", "-rqF", "-D", "skip", "a-key", home / "postgres", home / "logs"]).returncode == 1

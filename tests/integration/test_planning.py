@@ -168,6 +168,36 @@ def test_the_engine_objects_to_a_candidate_that_rests_on_a_contradicted_claim(mo
     assert (campaign.state, names(campaign)[-1]) == ("ready", "2 veto")
 
 
+def test_a_claim_refuted_by_a_voter_blocks_even_if_that_voter_accepts(moot):
+    moot.script(synthesis=answer(claims=[{"statement": FALSE["statement"]}]), veto=answer(claims=[FALSE]))
+    campaign = moot.plan(rounds={"max": 1})
+    assert [objection.member for objection in campaign.waiting.objections] == [None]
+    assert moot.decide(campaign, actions.Override()).objections[0].overridden
+
+
+def test_words_that_did_not_count_are_in_the_plan(moot):
+    fenced = Say(f"I worry about LOCKS.\n```json\n{answer().text}\n```")
+    moot.script(veto_bob=[answer(objections=["It loses DATA."])], veto_cy=fenced)
+    plan = moot.plan(TRIO).deliverable
+    assert "set aside" in plan.partition("## Steps")[0]
+    assert "It loses DATA." in plan and "I worry about LOCKS." in plan
+
+
+def test_checks_share_files_that_are_shown_once_and_that_peers_can_run(moot):
+    script = "import calc, sys  # long enough to be worth showing only once\nprint(calc.add(1, int(sys.argv[1])))"
+    claims = [check(f"1 + {n} is {n + 1}.", f"python3 probe.py {n}", str(n + 1)) for n in (1, 2)]
+    moot.script(
+        propose_ada=answer(claims=claims, files=[{"path": "probe.py", "content": script}]),
+        review_bob=[Say(calls=[("run", {"command": "python3 probe.py 40; cat calc.py", "claim": "C2"})])],
+        synthesis=answer(rests_on=["C1", "C2"]),
+    )
+    campaign = moot.plan()
+    review = moot.asks("review", "bob")[-1]
+    assert [claim.grade for claim in campaign.claims] == ["confirmed"] * 2 and "41" in review.results[0]
+    assert review.prompt.count("worth showing") == campaign.deliverable.count("worth showing") == 1
+    assert "Members opened 1 of its 2 files: `calc.py`" in campaign.deliverable
+
+
 def test_a_blocking_question_shows_every_position_and_its_answer_goes_into_the_next_round(moot):
     moot.script(
         veto_bob=[answer(verdict="ask", questions=[QUESTION])],

@@ -71,6 +71,13 @@ def test_no_tool_reaches_outside_the_snapshot_or_a_secret(moot, tmp_path):
     assert [secret for secret in ("PRIVATE", TOKEN, KEY, "base_url") if secret in "".join(seen)] == []
 
 
+def test_files_stay_between_commands_until_a_fresh_start(moot):
+    commands = [{"command": "rm calc.py; touch mine"}, {"command": "ls"}, {"command": "ls", "fresh": True}]
+    _, kept, fresh = results(moot, *(("run", command) for command in commands))
+    assert "\ndocs\nmine\n" in kept and "calc.py" not in kept
+    assert "\ncalc.py\ndocs\n" in fresh and "mine" not in fresh
+
+
 def test_a_pattern_cannot_stall_the_worker(moot):
     write(moot.project, {"a.txt": "a" * 100_000 + "!"})
     assert "0 matching lines" in results(moot, ("search", {"pattern": "^(a+)+$"}))[0]

@@ -38,7 +38,9 @@ def test_whatever_is_read_as_an_accept_objects_to_nothing(fields):
         assert read.verdict != "accept" or not (read.objections or read.questions)
 
 
-@given(st.text(), st.sampled_from(["{}", "```json\n{}\n```", "Here it is:\r\n```\r\n{}\r\n```\r\nDone.", "```JSON {}```"]))
+@given(
+    st.text(), st.sampled_from(["{}", "```json\n{}\n```", "Here it is:\r\n```\r\n{}\r\n```\r\nDone.", "```JSON {}```"])
+)
 def test_an_answer_reads_the_same_inside_a_fence(summary, wrapping):
     text = json.dumps({"summary": f"```{summary}", "verdict": "Accept"}, indent=1)
     assert answer.parse(wrapping.replace("{}", text), frozenset()).summary == f"```{summary}"
@@ -53,7 +55,7 @@ def test_no_prefix_of_an_answer_is_an_answer(length):
 @pytest.mark.parametrize(
     "text",
     [
-        '```json\n{"summary": "a", "verdict": "accept"}\n```\nOr rather:\n```json\n{"summary": "b", "verdict": "ask"}\n```',
+        '```\n{"summary": "a", "verdict": "accept"}\n```\nOr:\n```json\n{"summary": "b", "verdict": "ask"}\n```',
         '{"summary": "a", "verdict": "accept"} On second thoughts, no.',
         '{"summary": "a", "verdict": "accept", "rests_on": ["C7"]}',
         '{"summary": "a", "objections": ["It loses data."], "verdict": "accept", "objections": []}',
@@ -69,7 +71,12 @@ def test_an_ambiguous_answer_is_unusable(text):
 @pytest.mark.parametrize(
     "names",
     [
-        ["claude-sonnet-5-6", "anthropic/claude-sonnet-5.6", "claude-sonnet-5-6-20261101", "claude-sonnet-5-6@20261101"],
+        [
+            "claude-sonnet-5-6",
+            "anthropic/claude-sonnet-5.6",
+            "claude-sonnet-5-6-20261101",
+            "claude-sonnet-5-6@20261101",
+        ],
         ["claude-sonnet-5-6", "us.anthropic.claude-sonnet-5-6-20261101-v1:0", "claude-sonnet-5-6-latest"],
         ["gpt-6-luna", "openai/gpt-6-luna:nitro", "gpt-6-luna-2026-10-01"],
         ["gemini-3.8-flash", "models/gemini-3.8-flash-001", "google/gemini-3.8-flash-preview-09-2026"],
@@ -81,11 +88,21 @@ def test_one_model_by_many_names_is_one(names):
 
 
 def test_different_models_are_distinct():
-    names = ["claude-sonnet-5-6", "claude-sonnet-5-5", "claude-opus-5-6", "qwen3:8b", "qwen3:32b", "gpt-6", "gpt-6-luna"]
+    names = [
+        "claude-sonnet-5-6",
+        "claude-sonnet-5-5",
+        "claude-opus-5-6",
+        "qwen3:8b",
+        "qwen3:32b",
+        "gpt-6",
+        "gpt-6-luna",
+    ]
     assert distinct(names) == len(names)
 
 
-OUTCOMES = st.tuples(st.sampled_from([0, 1, 127, None]), st.sampled_from(["yes", "no"]), st.sampled_from([None, "disk"]))
+OUTCOMES = st.tuples(
+    st.sampled_from([0, 1, 127, None]), st.sampled_from(["yes", "no"]), st.sampled_from([None, "disk"])
+)
 
 
 @given(OUTCOMES, OUTCOMES, OUTCOMES, st.sampled_from(["tree", None]))

@@ -41,7 +41,7 @@ def some_turn(dice, name, member, claim_ids):
         verdict=verdict,
         objections=[f"objected in {name}."] * (verdict == "object"),
         questions=[Question(question=f"asked in {name}?")] * (verdict == "ask"),
-        claims=[Claim(statement=f"claimed in {name}", citation={"path": "a", "quote": "b"}) for _ in grades],
+        claims=[Claim(statement=f"claim {dice.randint(1, 4)}.", citation={"path": "a", "quote": "b"}) for _ in grades],
         rests_on=cited,
         disputes=[Dispute(claim=claim, reason="no") for claim in cited if dice.random() < 0.3],
     )
@@ -89,7 +89,8 @@ def check_ready(record):
 
     listed = synthesis.turns[0].answer.rests_on
     leaning = [c for c in ledger.claims(record).values() if c.id in listed or c.phase == synthesis.number]
-    assert all(claim.grade != "contradicted" for claim in leaning) or decided_since(synthesis.number, "override")
+    refuted = {claim.statement for claim in ledger.claims(record).values() if claim.grade == "contradicted"}
+    assert all(claim.statement not in refuted for claim in leaning) or decided_since(synthesis.number, "override")
     for phase, _, answer in record.answers():
         assert not answer.questions or phase.name == "summary" or decided_since(phase.number, "answer")
 
@@ -100,7 +101,9 @@ def check_move(record, move):
         assert move.members and move.round <= record.spec.rounds.max + granted
         assert move.name != "veto" or record.spec.chair_name not in move.members
     elif isinstance(move, Finish):
-        assert move.state != "accepted" or rules.decide(replace(record, decisions=record.decisions[:-1])).reason == "ready"
+        assert (
+            move.state != "accepted" or rules.decide(replace(record, decisions=record.decisions[:-1])).reason == "ready"
+        )
     elif move.reason == "ready":
         check_ready(record)
     elif move.reason == "rounds":
@@ -114,15 +117,24 @@ def test_no_sequence_gives_ready_without_every_accept_and_two_served_models(dice
         check_move(record, move)
 
 
-def test_a_thousand_seeded_campaigns_keep_the_rules_and_reach_every_ending():
+def test_two_thousand_seeded_campaigns_keep_the_rules_and_reach_every_ending():
     endings = Counter()
-    for seed in range(1000):
+    for seed in range(2000):
         for record, move in play(random.Random(seed)):
             check_move(record, move)
             if not isinstance(move, Open):
                 endings[move.state if isinstance(move, Finish) else move.reason] += 1
     assert set(endings) == {"ready", "questions", "rounds", "accepted", "rejected", "no_quorum"}
     assert min(endings.values()) >= 50
+
+
+def test_no_later_phase_renumbers_an_objection():
+    for seed in range(200):
+        before = []
+        for record, _ in play(random.Random(seed)):
+            now = [(objection.id, objection.text) for objection in rules.objections(record)]
+            assert now[: len(before)] == before
+            before = now
 
 
 def test_every_record_can_be_shown_with_no_name_leaked_and_nothing_hidden():

@@ -6,7 +6,7 @@ from pathlib import Path
 from moot.client import Client
 from moot.document import Campaign
 from moot.errors import BadInput
-from moot.seating import Seating, Survey
+from moot.seating import CostRange, Seating, Survey
 from moot.shapes import Shape
 from moot.snapshot.manifest import Manifest
 from moot.snapshot.overview import Overview
@@ -127,6 +127,12 @@ def describe(seating: Seating | None, project: Overview | None) -> list[str]:
         budget, cost = seating.budget, seating.cost
         rows.append(("sandbox", seating.sandbox or "none: read-only, so no claim can be confirmed"))
         rows.append(("cap", f"{dollars(budget.usd)}, {budget.tokens:,} tokens, {budget.minutes:g} minutes"))
-        rows.append(("cost", f"roughly {dollars(cost.low)} to {dollars(cost.high)}" if cost else "unknown"))
+        rows.append(("cost", _range(cost)))
         rows += [("note", note) for note in seating.notes]
     return [f"  {label:8} {text}" for label, text in rows]
+
+
+def _range(cost: CostRange | None) -> str:
+    if cost is None:
+        return "unknown"
+    return f"roughly {dollars(cost.low)} to {dollars(cost.high)}" if cost.high else "free"

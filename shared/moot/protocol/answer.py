@@ -1,6 +1,8 @@
 """The structured answer that ends every turn. One schema serves all phases, so that they share a cached prefix."""
 
+import json
 import re
+from collections import Counter
 from functools import cache
 from typing import Annotated, Any, Literal
 
@@ -43,7 +45,7 @@ class CheckFile(Part):
 
 
 class Check(Part):
-    files: tuple[CheckFile, ...] = Field(default=(), description="Written into a fresh copy of the project first.")
+    files: tuple[CheckFile, ...] = Field(default=(), description="For this check alone.")
     command: str
     exit_code: int = Field(default=0, description="The exit code that you predict.")
     output_contains: str = Field(default="", description="Exact text that you predict in the output.")
@@ -67,7 +69,7 @@ class Validation(Part):
 
 
 class Dispute(Part):
-    claim: str = Field(description="The id of a claim whose check or quote does not show what it states.")
+    claim: str = Field(description="Its id.")
     reason: str
 
 
@@ -88,24 +90,25 @@ class Question(Part):
 
 
 class Position(Part):
-    question: str = Field(description="The id of a question put to the human.")
+    question: str = Field(description="Its id.")
     position: str
 
 
 class Answer(Part):
     summary: str = Field(description="Your conclusion and its main reason, in a few sentences.")
     assumptions: Lines = ()
+    files: tuple[CheckFile, ...] = Field(default=(), description="Files that all your checks get, written once.")
     claims: tuple[Claim, ...] = Field(default=(), description="New facts that your conclusion depends on.")
     counterexamples: Lines = Field(default=(), description="Ways you tried to break it, and what happened.")
-    risks: Lines = ()
+    risks: Lines = Field(default=(), description="What could go wrong, but does not block.")
     plan: Lines = Field(default=(), description="The steps, in order.")
     constraints: Lines = Field(default=(), description="What the implementer must not change.")
     validation: tuple[Validation, ...] = Field(default=(), description="How to tell that the change worked.")
     stop_conditions: Lines = Field(default=(), description="Findings that should make the implementer stop.")
     rests_on: Lines = Field(default=(), description="Ids of earlier claims that the plan needs to be true.")
-    disputes: tuple[Dispute, ...] = ()
-    positions: tuple[Position, ...] = ()
-    open_questions: Lines = Field(default=(), description="Doubts that block nothing.")
+    disputes: tuple[Dispute, ...] = Field(default=(), description="Claims whose evidence shows something else.")
+    positions: tuple[Position, ...] = Field(default=(), description="On questions that others put to the human.")
+    open_questions: Lines = Field(default=(), description="What you could not find out.")
     objections: Lines = Field(default=(), description="Blocking flaws only.")
     questions: tuple[Question, ...] = Field(default=(), description="Blocking choices that only the human can make.")
     verdict: Annotated[Literal["accept", "object", "ask"], AnyCase]
@@ -150,8 +153,9 @@ def parse(text: str, claim_ids: frozenset[str]) -> Answer:
     if len(blocks) > 1:
         raise Unusable("the answer held several JSON blocks; give exactly one")
     try:
-        data = orjson.loads(blocks[0])
-    except orjson.JSONDecodeError as error:
+        orjson.loads(blocks[0])  # refuses lone surrogates and NaN, which the next reader would let in
+        data = json.loads(blocks[0], object_pairs_hook=_each_key_once)
+    except (ValueError, RecursionError) as error:
         raise Unusable(f"the answer was not one JSON object ({error})") from error
     if not isinstance(data, dict):
         raise Unusable("the answer was not a JSON object")
@@ -164,7 +168,32 @@ def parse(text: str, claim_ids: frozenset[str]) -> Answer:
         raise Unusable(f"the answer does not fit the schema: {explain(error.errors())}") from error
     if faults := _faults(answer, claim_ids):
         raise Unusable("; ".join(faults))
-    return answer
+    return _with_shared_files(answer) if answer.files else answer
+
+
+def aside(text: str) -> str:
+    """What a member wrote around the fence that holds its answer."""
+    return "" if text.lstrip().startswith("{") else _FENCED.sub("", text.strip()).strip()
+
+
+def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    data = dict(pairs)
+    if len(data) < len(pairs):
+        repeated = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise Unusable(f"the answer gives {repeated[:40]!r} twice; give each field once")
+    return data
+
+
+def _with_shared_files(answer: Answer) -> Answer:
+    """Each check then stands alone."""
+
+    def whole(check: Check) -> Check:
+        return check.model_copy(update={"files": tuple({f.name: f for f in answer.files + check.files}.values())})
+
+    claims = [
+        claim.model_copy(update={"check": whole(claim.check)}) if claim.check else claim for claim in answer.claims
+    ]
+    return answer.model_copy(update={"files": (), "claims": tuple(claims)})
 
 
 def _faults(answer: Answer, claim_ids: frozenset[str]) -> list[str]:

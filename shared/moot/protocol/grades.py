@@ -26,6 +26,11 @@ class Evidence(Shape):
     control: Run | None = None  # the same check with the project removed
     modified: tuple[str, ...] = ()  # project files that the check replaced or changed
 
+    @property
+    def telling(self) -> Run:
+        """The run to show: one that went against the prediction, if there is one."""
+        return next((run for run in self.runs if not run.matched), self.runs[0])
+
 
 class Finding(Shape):
     grade: Grade

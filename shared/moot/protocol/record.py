@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from moot.actions import Decision
-from moot.protocol.answer import Alternative, Answer
+from moot.protocol.answer import Alternative, Answer, Check
 from moot.protocol.grades import Finding
 from moot.shapes import Shape
 from moot.snapshot.overview import Overview
@@ -25,13 +25,21 @@ class Failure(Shape):
     message: str
 
 
+class SetAside(Shape):
+    """Words of a member's that did not count. They are shown, since an objection may be among them."""
+
+    reason: str
+    text: str
+
+
 class Result(Shape):
     """How a turn ended: with an answer or with a failure."""
 
     answer: Answer | None = None
     failure: Failure | None = None
     served_model: str | None = None
-    opened: tuple[str, ...] = ()  # project files that the member read
+    set_aside: tuple[SetAside, ...] = ()
+    opened: tuple[str, ...] = ()  # project files that the member read, or named in a command
     notes: tuple[str, ...] = ()  # limits that it met, and text that was cut from its view
 
 
@@ -74,6 +82,7 @@ class Record:
     phases: tuple[Phase, ...] = ()
     decisions: tuple[Decision, ...] = ()
     project: Overview | None = None
+    sandbox: str | None = None
     scripted: bool = False
     usage: Usage = field(default_factory=Usage)
 
@@ -145,7 +154,7 @@ class Passage(Shape):
 class Prompt(Shape):
     system: str
     passages: tuple[Passage, ...]
-    claim_ids: tuple[str, ...] = ()
+    claims: dict[str, Check | None]  # the earlier claims that the member may cite, with their checks
 
 
 class Deliverable(Shape):

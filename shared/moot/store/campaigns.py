@@ -252,6 +252,7 @@ def record(sql: Sql, row: CampaignRow, papers: Papers) -> Record:
         ),
         decisions=tuple(Decision.model_validate(decision["body"]) for decision in decided),
         project=snapshots.overview(sql, row.owner, spec.snapshot) if spec.snapshot else None,
+        sandbox=papers.seating.sandbox if papers.seating else None,
         scripted=bool(papers.seating and any(seat.scripted for seat in papers.seating.seats)),
         usage=row.usage,
     )

@@ -4,8 +4,8 @@ from moot.protocol import grades
 from moot.protocol.answer import Check, Claim
 from moot.protocol.grades import Evidence, Finding, Run
 from moot.snapshot.manifest import digest
-from moot_workers.sandbox.types import Changes, File, SandboxError
-from moot_workers.tools.commands import Commands
+from moot_workers.sandbox.types import File, SandboxError
+from moot_workers.tools.commands import Commands, check_files
 from moot_workers.tools.project import Project
 
 KEPT_OUTPUT = 16_000
@@ -28,7 +28,7 @@ def grade(claim: Claim, runner: Commands) -> Finding:
 
 def _evidence(check: Check, runner: Commands) -> Evidence:
     project, summons = runner.project, runner.lease.summons
-    files: Changes = {file.name: File(file.content.encode(), "executable") for file in check.files}
+    files = check_files(check)
     first = runner.run(check.command, files, keep_changes=True)
     second = first if first.cap == "time" else runner.run(check.command, files)  # no second wait for the same verdict
     outcomes = (first,) if second is first else (first, second)

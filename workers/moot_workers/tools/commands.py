@@ -7,12 +7,13 @@ from functools import cached_property
 
 from moot import spec
 from moot.errors import BadInput
+from moot.protocol.answer import Check
 from moot.shapes import suggest
 from moot.store import fleet
 from moot.store.turns import Lease
 from moot_workers import sandbox
 from moot_workers.providers.types import Cancelled
-from moot_workers.sandbox.types import Backend, Changes, Environment, Job, Outcome
+from moot_workers.sandbox.types import Backend, Changes, Environment, File, Job, Outcome
 from moot_workers.tools.project import Project
 from moot_workers.worker import Worker
 
@@ -32,6 +33,10 @@ def _select(worker: Worker, asked: spec.Sandbox) -> tuple[Backend, Environment]:
 def describe(worker: Worker, asked: spec.Sandbox) -> str:
     backend, environment = _select(worker, asked)
     return backend.describe(environment, worker.config.sandbox)
+
+
+def check_files(check: Check) -> Changes:
+    return {file.name: File(file.content.encode(), "executable") for file in check.files}
 
 
 @dataclass(frozen=True)

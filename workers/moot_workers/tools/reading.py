@@ -44,7 +44,7 @@ def _missing(project: Project, path: str) -> Unusable:
     return Unusable(f"there is no {path} in the project; {suggest(path, namesakes) if namesakes else 'use `list`'}")
 
 
-def listing(project: Project, path: str = ".") -> str:
+def listing(project: Project, path: str = ".", *, sizes: bool = True) -> str:
     """Every file if there are few; else as many levels as fit, with a count for each folder below them."""
     entries = _under(project, path)
     split = [entry.path.split("/") for entry in entries]
@@ -55,9 +55,8 @@ def listing(project: Project, path: str = ".") -> str:
         depth += 1
     folders = Counter("/".join(parts[:depth]) for parts in split if len(parts) > depth)
     rows = [f"{folder}/ ({count(files, 'file')})" for folder, files in folders.items()]
-    rows += [
-        f"{e.path} ({count(e.size, 'byte')})" for e, parts in zip(entries, split, strict=True) if len(parts) <= depth
-    ]
+    files = (entry for entry, parts in zip(entries, split, strict=True) if len(parts) <= depth)
+    rows += [f"{entry.path} ({count(entry.size, 'byte')})" if sizes else entry.path for entry in files]
     return "\n".join(sorted(rows)) or "There are no files."
 
 

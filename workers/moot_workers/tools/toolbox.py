@@ -1,21 +1,23 @@
 """The tools that members are offered, and what each returns."""
 
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
 from pydantic import Field, ValidationError
 
+from moot.config import SandboxConfig
 from moot.errors import MootError
-from moot.protocol.answer import Part, Unusable, wire_schema
+from moot.protocol.answer import Part, Unusable, reference, wire_schema
 from moot.shapes import explain, suggest
 from moot.store.turns import Summons
 from moot.text import one_line
 from moot_workers.providers.types import Cancelled, ToolCall, ToolSpec
 from moot_workers.sandbox.types import Changes
 from moot_workers.tools import reading
-from moot_workers.tools.commands import Commands
+from moot_workers.tools.commands import Commands, check_files
 
 MAX_WORKSPACE_BYTES = 64 * 2**20
 
@@ -44,6 +46,8 @@ class Run(Part):
     """Run a shell command in your own sandboxed copy of the project. Files stay for your turn; processes do not."""
 
     command: str
+    claim: str = Field(default="", description="An earlier claim's id, to get its check's files first. Else empty.")
+    fresh: bool = Field(default=False, description="Drop your own changes first, as Moot's reruns do.")
 
 
 class Recall(Part):
@@ -62,17 +66,18 @@ class Output:
     remark: str  # Moot's own words
     data: str = ""  # to be quoted
     failed: bool = False
-    opened: str | None = None
+    opened: tuple[str, ...] = ()
     changes: Changes | None = None
     recalled: tuple[str, int, int] | None = None  # the ref, and from where to where
 
 
-def offered(summons: Summons) -> tuple[ToolSpec, ...]:
+def offered(summons: Summons, caps: SandboxConfig) -> tuple[ToolSpec, ...]:
     if not (summons.seat.profile.tools and summons.limits.tool_calls):
         return ()
     names = ["list", "read", "search"] if summons.snapshot else []
     names += ["recall"] if summons.sandbox.read_only else ["run", "recall"]
-    return tuple(SPECS[name] for name in names)
+    capped = f" Each command, and each check, gets {caps.seconds} s and {caps.memory_mb} MB."
+    return tuple(replace(SPECS[name], description=SPECS[name].description + capped * (name == "run")) for name in names)
 
 
 def gist(call: ToolCall) -> str:
@@ -81,7 +86,11 @@ def gist(call: ToolCall) -> str:
         values: Any = orjson.loads(call.arguments)
     except orjson.JSONDecodeError:
         values = None
-    words = " ".join(str(value) for value in values.values()) if isinstance(values, dict) else call.arguments
+    words = (
+        " ".join(str(value) for value in values.values() if value not in (0, 1, ""))
+        if isinstance(values, dict)
+        else call.arguments
+    )
     return one_line(f"{call.name} {words[:1000]}", 200)
 
 
@@ -113,19 +122,23 @@ class Toolbox:
             case Read():
                 path = project.resolve(tool.path)
                 lines, remark = reading.page(project, path, tool.start_line, self.width)
-                return Output(remark, lines, opened=path)
+                return Output(remark, lines, opened=(path,))
             case Search():
                 lines, remark = reading.search(project, tool.pattern, tool.path)
                 return Output(remark, lines)
             case Run():
-                return self._run(tool.command)
+                return self._run(tool.command, reference(tool.claim), {} if tool.fresh else self.workspace())
         assert isinstance(tool, Recall)
         return self._recall(tool.ref.strip().upper(), max(tool.offset, 0))
 
-    def _run(self, command: str) -> Output:
+    def _run(self, command: str, claim: str, workspace: Changes) -> Output:
         if "\0" in command:
             raise Unusable("a command cannot hold a NUL byte")
-        outcome = self.commands.run(command, self.workspace(), keep_changes=True)
+        check = self.commands.lease.summons.prompt.claims.get(claim)
+        if claim and not check:
+            raise Unusable(f"{claim[:40]} is not the id of an earlier claim with a check")
+        files = {**workspace, **(check_files(check) if check else {})}
+        outcome = self.commands.run(command, files, keep_changes=True)
         remark = f"Exit code {outcome.exit_code}." if outcome.exit_code is not None else "It was stopped."
         if outcome.cap:
             remark += f" It hit the sandbox's {outcome.cap} cap."
@@ -137,7 +150,9 @@ class Toolbox:
             remark += " What this command did to files was not kept."
         elif outcome.left_out:
             remark += " Pipes, sockets and names that are not UTF-8 were not kept."
-        return Output(remark, outcome.output, changes=changes)
+        words = (word.removeprefix("/work/").removeprefix("./") for word in re.findall(r"[\w./@+-]+", command))
+        named = tuple(word for word in words if word in self.commands.project.entries)
+        return Output(remark, outcome.output, opened=named, changes=changes)
 
     def _recall(self, ref: str, offset: int) -> Output:
         text = self.cut_text(ref)

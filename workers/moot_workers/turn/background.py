@@ -14,7 +14,7 @@ MAX_INLINED = 40
 
 def passages(project: Project) -> dict[str, Passage]:
     manifest = project.manifest
-    listing = reading.listing(project)
+    listing = reading.listing(project, sizes=False)
     if manifest.omitted:
         listing += "\n\nLeft out of the snapshot:\n" + "\n".join(f"{o.path}: {o.reason}" for o in manifest.omitted)
     if manifest.masked:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import orjson
 
+from moot.config import SandboxConfig
 from moot.protocol import answer
 from moot.protocol.record import Passage
 from moot.store.turns import Summons
@@ -36,6 +37,7 @@ class Conversation:
     summons: Summons
     project: Project
     steps: list[Step]
+    caps: SandboxConfig
 
     @property
     def current(self) -> list[Step]:
@@ -133,7 +135,7 @@ class Conversation:
         blank = Opening(
             system=self.summons.prompt.system,
             text="",
-            tools=toolbox.offered(self.summons),
+            tools=toolbox.offered(self.summons, self.caps),
             answer_schema=answer.wire_schema(answer.Answer),
             cuts=(),
             inlined=(),

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Iterator
 
 from moot.config import Endpoint
 from moot.engine import budget, lifecycle
@@ -9,7 +10,7 @@ from moot.engine.runtime import LeaseLost, Locked
 from moot.protocol import answer
 from moot.protocol.answer import Answer, Claim, Unusable
 from moot.protocol.quoting import quote
-from moot.protocol.record import Failure, Result
+from moot.protocol.record import Failure, Result, SetAside
 from moot.store import journal as stored
 from moot.store import turns
 from moot.store.database import Down
@@ -84,7 +85,7 @@ class Turn:
         lease = journal.lease
         self.worker, self.journal, self.endpoint, self.limits = worker, journal, endpoint, lease.summons.limits
         self.commands = Commands(worker, lease, project.load(worker, lease.owner, lease.summons.snapshot), journal.lost)
-        self.talk = Conversation(lease.summons, self.commands.project, journal.steps)
+        self.talk = Conversation(lease.summons, self.commands.project, journal.steps, worker.config.sandbox)
 
     def run(self) -> Result | Parked:
         while not self.worker.stopping.is_set():
@@ -138,7 +139,8 @@ class Turn:
     def _tell(self, why: str, reason: str) -> None:
         text = "Answer now, with one JSON object in the schema and no more tool calls."
         if why == "repair":
-            self.journal.add(Told(why="repair", reason=reason, text=f"That answer cannot be used: {reason}. {text}"))
+            text = f"That answer cannot be used: {reason}. {text} Keep every objection that you still hold."
+            self.journal.add(Told(why="repair", reason=reason, text=text))
         else:
             text = f"This turn has reached its limit. {text} Say what you left unchecked."
             self.journal.add(Told(why="limit", reason=reason, text=text))
@@ -171,7 +173,7 @@ class Turn:
         try:
             if reply.stop != "done":
                 raise Unusable(f"{BAD_STOPS[reply.stop]} ({reply.stop_detail})")
-            given = answer.parse(reply.text, frozenset(self.talk.summons.prompt.claim_ids))
+            given = answer.parse(reply.text, frozenset(self.talk.summons.prompt.claims))
         except Unusable as fault:
             reason = one_line(str(fault), 1000)
             if any(told.why == "repair" for told in self.talk.told):
@@ -200,11 +202,24 @@ class Turn:
         notes = [f"{told.reason}, and was told to answer" for told in talk.told if told.why == "limit"] + talk.unread()
         if len(openings) > 1:
             notes.append(f"its context filled and was shrunk {count(len(openings) - 1, 'time')}")
-        opened = [result.opened for result in talk.results.values() if result.opened]
+        opened = [path for result in talk.results.values() for path in result.opened]
         return Result(
             answer=end if isinstance(end, Answer) else None,
             failure=end if isinstance(end, Failure) else None,
             served_model=talk.replies[-1].served_model if talk.replies else None,
+            set_aside=tuple(self._set_aside(end)),
             opened=tuple(dict.fromkeys([*(path for opening in openings for path in opening.inlined), *opened])),
             notes=tuple(notes),
         )
+
+    def _set_aside(self, end: Answer | Failure) -> Iterator[SetAside]:
+        text = ""
+        for step in self.talk.steps:
+            if isinstance(step, Replied):
+                text = step.text
+            elif isinstance(step, Told) and step.why == "repair":
+                yield SetAside(reason=f"its first answer, since {step.reason}", text=text)
+        if isinstance(end, Answer) and (words := answer.aside(text)):
+            yield SetAside(reason="words outside its answer's JSON", text=words)
+        elif isinstance(end, Failure) and end.cause == "answer":
+            yield SetAside(reason="its second answer", text=text)

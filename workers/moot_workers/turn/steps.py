@@ -45,7 +45,7 @@ class Returned(Shape):
     text: str  # what the model saw
     uncut: str | None = None
     failed: bool = False
-    opened: str | None = None
+    opened: tuple[str, ...] = ()
     recalled: tuple[str, int, int] | None = None
 
 

@@ -9,6 +9,7 @@ import orjson
 
 from moot import actions
 from moot.protocol import grades, ledger, markdown
+from moot.protocol.answer import MAX_CHECKS
 from moot.protocol.planning import rules
 from moot.protocol.record import BlockingQuestion, Objection, Open, Passage, Phase, Prompt, Record, Turn
 
@@ -26,6 +27,7 @@ def for_phase(record: Record, move: Open) -> dict[str, Prompt]:
         questions=questions,
     )
     roles = dict(zip(record.spec.names, (member.role for member in record.spec.members), strict=True))
+    checks = {claim.id: claim.check for claim in claims.values()}
     prompts = {}
     for member in move.members:
         reader = Reader(record, member, claims)
@@ -34,8 +36,8 @@ def for_phase(record: Record, move: Open) -> dict[str, Prompt]:
             *reader.history(move, objections, standing, questions),
             Passage(title="Your task", text=task, quoted=False, weight="essential"),
         ]
-        system = TEMPLATES.get_template("system.jinja").render(record=record, role=roles[member])
-        prompts[member] = Prompt(system=system, passages=tuple(passages), claim_ids=tuple(claims))
+        system = TEMPLATES.get_template("system.jinja").render(record=record, role=roles[member], checks=MAX_CHECKS)
+        prompts[member] = Prompt(system=system, passages=tuple(passages), claims=checks)
     return prompts
 
 
@@ -59,6 +61,7 @@ class Reader:
         self.record = record
         self.claims = claims
         self.unshown = dict(claims)
+        self.first_seen: dict[str, str] = {}  # by a script's or an output's text: the claim that shows it
         self.labels: dict[str | None, str] = {member: "you", None: "Moot"}
         self.labels.update(labels(record, member).items())
 
@@ -92,39 +95,53 @@ class Reader:
 
         order = list(self.labels)
         earlier = [
-            self.answer(phase, turn)
+            self.answer(phase, turn, objections)
             for phase in phases
             for turn in sorted(phase.turns, key=lambda turn: order.index(turn.member))
         ]
         if move.name == "summary":
             earlier.insert(0, _passage("Every objection raised", self.objections(objections)))
         if self.unshown:
-            rest = [self.claim(claim) for claim in list(self.unshown.values())]
-            earlier.insert(0, _passage("Other claims so far, as Moot graded them", rest))
-        return [*earlier, *current, *self.decisions()]
+            rest = [self.claim(claim, evidence=claim.grade == "contradicted") for claim in list(self.unshown.values())]
+            earlier.append(_passage("Other claims so far, as Moot graded them", rest))
+        results = [turn.result for phase in record.phases for turn in phase.turns if turn.result]
+        if opened := sorted({path for result in results for path in result.opened}):
+            earlier.append(Passage(title="Files that members have opened", text="\n".join(opened), weight="background"))
+        return [*self.decisions(), *current, *earlier]
 
-    def answer(self, phase: Phase, turn: Turn) -> Passage:
+    def answer(self, phase: Phase, turn: Turn, objections: list[Objection]) -> Passage:
         what = "Proposal" if phase.name == "propose" else f"Round {phase.round} {phase.name}"
         title = f"{what} by {self.labels[turn.member]}"
         if turn.answer is None:
             return Passage(title=title, text="This turn failed. It is neither agreement nor objection.", quoted=False)
         content = turn.answer.model_dump(exclude_defaults=True, exclude={"claims", "questions"})
+        if raised := {o.id: o.text for o in objections if (o.phase, o.member) == (phase.number, turn.member)}:
+            content["objections"] = raised
         if made := [c for c in self.claims.values() if (c.phase, c.member) == (phase.number, turn.member)]:
             content["claims"] = [self.claim(claim) for claim in made]
         return _passage(title, content)
 
-    def claim(self, claim: ledger.GradedClaim) -> dict[str, Any]:
+    def claim(self, claim: ledger.GradedClaim, *, evidence: bool = True) -> dict[str, Any]:
         shown: dict[str, Any] = {"id": claim.id, "statement": claim.statement, "grade": claim.grade}
         if self.unshown.pop(claim.id, None) is None:
-            return shown  # its evidence stands elsewhere in this prompt
+            return shown  # its evidence stands earlier in this prompt
         shown |= claim.model_dump(include={"reason", "check", "citation"}, exclude_none=True)
-        if claim.evidence and claim.check:
-            run = next((run for run in claim.evidence.runs if not run.matched), claim.evidence.runs[0])
-            output = grades.excerpt(run.output, claim.check.output_contains)
+        if claim.check:
+            files = claim.check.files
+            shown["check"]["files"] = (
+                {file.name: self.once(file.content, claim) for file in files} if evidence else [f.name for f in files]
+            )
+        if claim.check and claim.evidence and evidence:
+            run = claim.evidence.telling
+            output = self.once(grades.excerpt(run.output, claim.check.output_contains), claim)
             shown["rerun_by_moot"] = {"exit_code": run.exit_code, "output": output}
         if claim.disputes:
             shown["disputes"] = [doubt.reason for doubt in claim.disputes]
         return shown
+
+    def once(self, text: str, claim: ledger.GradedClaim) -> str | dict[str, str]:
+        first = self.first_seen.setdefault(text, claim.id)
+        return text if first == claim.id or len(text) < 80 else {"same_as_in": first}
 
     def objections(self, objections: list[Objection]) -> list[dict[str, Any]]:
         return [{"id": o.id, "by": self.labels[o.member], "round": o.round, "objection": o.text} for o in objections]

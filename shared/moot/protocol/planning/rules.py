@@ -169,7 +169,10 @@ def votes(record: Record) -> dict[str, Vote]:
 
 
 def objections(record: Record) -> list[Objection]:
-    """Every objection so far: the members', and the engine's own to a candidate that rests on a refuted claim."""
+    """Every objection so far: the members', and the engine's own to a candidate that rests on a refuted claim.
+
+    Overrides name objections by id, so a later phase must never renumber one.
+    """
     claims = ledger.claims(record)
     refuted = defaultdict(list)
     for claim in claims.values():
@@ -180,16 +183,19 @@ def objections(record: Record) -> list[Objection]:
     }
 
     found: list[Objection] = []
+    unchallenged: list[ledger.GradedClaim] = []  # what the latest candidate rests on
     for phase, turn, answer in record.answers():
         raised: list[tuple[str | None, str]] = [(turn.member, text) for text in answer.objections]
-        for claim in rested_on(Candidate(phase, answer), claims) if phase.name == "synthesis" else ():
-            # Saying a refuted thing again does not clear it. Only a check that holds does.
-            twins = [twin for twin in refuted[_wording(claim.statement)] if twin.phase <= phase.number]
+        if phase.name == "synthesis":
+            unchallenged = rested_on(Candidate(phase, answer), claims)
+        for claim in list(unchallenged):
+            # The same words refuted elsewhere, before or after, refute a claim too, unless its own check held.
+            twins = [twin.id for twin in refuted[_wording(claim.statement)] if twin.phase <= phase.number]
             if twins and not claim.held:
-                how = "its check" if claim.grade == "contradicted" else f"the check of {twins[0].id}, its twin,"
-                raised.append(
-                    (None, f"The candidate rests on {claim.id}, but {how} was contradicted: {claim.statement}")
-                )
+                unchallenged.remove(claim)
+                how = "its check" if claim.id in twins else f"the check of {twins[0]}, which says the same,"
+                text = f"The candidate rests on {claim.id}, but {how} was contradicted: {claim.statement}"
+                raised.append((None, text))
         for member, text in raised:
             name = f"O{len(found) + 1}"
             where = {"round": phase.round, "phase": phase.number}
@@ -206,16 +212,13 @@ def standing(record: Record) -> list[Objection]:
     chosen, veto = candidate(record), last_veto(record)
     if chosen is None:
         return []
-    return [
-        objection
-        for objection in objections(record)
-        if not objection.overridden
-        and (
-            objection.phase == chosen.phase.number
-            if objection.member is None
-            else veto and objection.phase == veto.number
-        )
-    ]
+
+    def blocks(objection: Objection) -> bool:
+        if objection.member is None:
+            return objection.phase >= chosen.phase.number
+        return veto is not None and objection.phase == veto.number
+
+    return [objection for objection in objections(record) if blocks(objection) and not objection.overridden]
 
 
 def questions(record: Record, *, answered: int | None = None) -> list[BlockingQuestion]:

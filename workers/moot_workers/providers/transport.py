@@ -12,6 +12,7 @@ from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 import httpx2
+import uvloop
 
 from moot.config import Endpoint
 from moot_workers.providers.failures import address
@@ -42,7 +43,7 @@ _HEADERS = {
 
 class _Loop:
     def __init__(self) -> None:
-        self.loop = asyncio.new_event_loop()
+        self.loop = uvloop.new_event_loop()
         self.running: dict[asyncio.Task[Any], threading.Event] = {}
         self.watching = False
         threading.Thread(target=self.loop.run_forever, name="moot-providers", daemon=True).start()

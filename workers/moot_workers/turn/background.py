@@ -7,12 +7,11 @@ from moot.text import count, one_line
 from moot_workers.tools import reading
 from moot_workers.tools.project import Project
 
-LISTING_BYTES = 12_000
 HISTORY_BYTES = 120_000
 MAX_INLINED = 40
 
 
-def passages(project: Project) -> dict[str, Passage]:
+def passages(project: Project, listing_bytes: int) -> dict[str, Passage]:
     manifest = project.manifest
     listing = reading.listing(project, sizes=False)
     if manifest.omitted:
@@ -20,7 +19,7 @@ def passages(project: Project) -> dict[str, Passage]:
     if manifest.masked:
         listing += "\n\nSecrets are masked in:\n" + "\n".join(masked.path for masked in manifest.masked)
     title = f"The project, {count(len(project.entries), 'file')}"
-    found = {"FILES": Passage(title=title, text=listing, weight="background", most=LISTING_BYTES)}
+    found = {"FILES": Passage(title=title, text=listing, weight="background", most=listing_bytes)}
     if manifest.history and project.history:
         title = f"Commits and diff since {one_line(manifest.history.base, 100)}"
         found["DIFF"] = Passage(title=title, text=project.history, most=HISTORY_BYTES)

@@ -121,7 +121,7 @@ class Conversation:
     @cached_property
     def passages(self) -> dict[str, Passage]:
         own = {f"P{number}": passage for number, passage in enumerate(self.summons.prompt.passages, 1)}
-        return (background.passages(self.project) if self.summons.snapshot else {}) | own
+        return (background.passages(self.project, self.result_width // 2) if self.summons.snapshot else {}) | own
 
     def cut_text(self, ref: str) -> str | None:
         if result := self.results.get(ref):

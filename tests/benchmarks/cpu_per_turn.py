@@ -32,7 +32,9 @@ from tests.benchmarks import models, peer
 from tests.support import programs, scripts
 from tests.support.stack import write
 
-PROVIDER = '[providers.{}]\napi = "chat"\nbase_url = "{}/v1"\ncontext_window = 200000\nprice = {{ input = 2, output = 10 }}\n'
+PROVIDER = (
+    '[providers.{}]\napi = "chat"\nbase_url = "{}/v1"\ncontext_window = 200000\nprice = {{ input = 2, output = 10 }}\n'
+)
 
 
 def cpu_seconds(home):
@@ -56,7 +58,9 @@ def metered(home):
 def specs(provider, snapshot, reads):
     members = [f"{provider}:{model}" for model in models.MEMBERS]
     while True:
-        yield Spec(question=f"Read {reads} files. Is it safe to cache? {uuid.uuid4()}", members=members, snapshot=snapshot)
+        yield Spec(
+            question=f"Read {reads} files. Is it safe to cache? {uuid.uuid4()}", members=members, snapshot=snapshot
+        )
 
 
 def run_moot(client, requests, campaigns, at_once):
@@ -82,9 +86,13 @@ def first_requests(client, recorder, spec):
 
 
 async def compare(home, client, recorder, url, peer_database, reads, options):
-    project = write(home.with_name("project"), {f"module{n}.py": "def price(item):\n    return 1\n" * 100 for n in range(30)})
+    project = write(
+        home.with_name("project"), {f"module{n}.py": "def price(item):\n    return 1\n" * 100 for n in range(30)}
+    )
     snapshot = client.upload(seal(project))
-    graph = peer.council(first_requests(client, recorder, next(specs("recorder", snapshot, reads))), url, project, reads)
+    graph = peer.council(
+        first_requests(client, recorder, next(specs("recorder", snapshot, reads))), url, project, reads
+    )
     requests, ours, theirs, turns = specs("bench", snapshot, reads), Counter(), Counter(), 0
     async with peer.runner(graph, peer_database, options.at_once) as run_peer:
         run_moot(client, requests, options.at_once, options.at_once)  # both warm up

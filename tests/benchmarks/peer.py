@@ -29,10 +29,14 @@ def agent(model, project):
 
     async def tools(state):
         calls = state["messages"][-1].tool_calls
-        return {"messages": [ToolMessage((project / c["args"]["path"]).read_text(), tool_call_id=c["id"]) for c in calls]}
+        return {
+            "messages": [ToolMessage((project / c["args"]["path"]).read_text(), tool_call_id=c["id"]) for c in calls]
+        }
 
     graph = StateGraph(MessagesState).add_node(call).add_node(tools).add_edge(START, "call").add_edge("tools", "call")
-    return graph.add_conditional_edges("call", lambda state: "tools" if state["messages"][-1].tool_calls else END).compile()
+    return graph.add_conditional_edges(
+        "call", lambda state: "tools" if state["messages"][-1].tool_calls else END
+    ).compile()
 
 
 def council(phases, url, project, uses_tools):

@@ -32,6 +32,7 @@ def main() -> None:
 
     def start(**_: object) -> None:
         gc.freeze()  # what is loaded by now lives for good, so the collector need not keep walking it
+        gc.set_threshold(20_000)  # a turn's objects are freed by their counts, long before a collection would find them
         for duty in (heartbeat.Heartbeat(worker).beat, sweeper.Sweeper(worker).sweep):
             threading.Thread(target=repeat, args=(duty, ended), daemon=True).start()
 

@@ -24,6 +24,7 @@ POSTGRES_SETTINGS = {
     "max_connections": "300",
     "timezone": "UTC",
     "jit": "off",
+    "default_toast_compression": "lz4",
     "io_method": "sync",
     "log_checkpoints": "off",
 }

@@ -10,15 +10,33 @@ CREATE TABLE blobs (
     owner TEXT NOT NULL,
     digest TEXT NOT NULL,
     content BYTEA NOT NULL,
+    created_at TIMESTAMPTZ DEFAULT now() NOT NULL,
     PRIMARY KEY (owner, digest)
 );
 
 CREATE TABLE inquiries (
     id TEXT NOT NULL,
+    batch TEXT NOT NULL,
+    queue TEXT NOT NULL,
     question JSON NOT NULL,
     answer JSON,
     created_at TIMESTAMPTZ DEFAULT now() NOT NULL,
     PRIMARY KEY (id)
+);
+CREATE INDEX inquiries_by_batch ON inquiries (batch);
+
+CREATE TABLE owners (
+    name TEXT NOT NULL,
+    monthly_cost BIGINT,
+    monthly_tokens BIGINT,
+    running INTEGER,
+    PRIMARY KEY (name)
+);
+
+CREATE TABLE policies (
+    name TEXT NOT NULL,
+    value JSON NOT NULL,
+    PRIMARY KEY (name)
 );
 
 CREATE TABLE sandboxes (
@@ -34,6 +52,8 @@ CREATE TABLE sandboxes (
 CREATE TABLE snapshots (
     owner TEXT NOT NULL,
     id TEXT NOT NULL,
+    tree TEXT NOT NULL,
+    digests TEXT[] NOT NULL,
     manifest JSON NOT NULL,
     overview JSON NOT NULL,
     complete BOOLEAN DEFAULT 'false' NOT NULL,
@@ -41,18 +61,34 @@ CREATE TABLE snapshots (
     PRIMARY KEY (owner, id)
 );
 
+CREATE TABLE spend (
+    owner TEXT NOT NULL,
+    month DATE NOT NULL,
+    campaign_id TEXT NOT NULL,
+    calls BIGINT DEFAULT '0' NOT NULL,
+    lost_calls BIGINT DEFAULT '0' NOT NULL,
+    unpriced_calls BIGINT DEFAULT '0' NOT NULL,
+    input_tokens BIGINT DEFAULT '0' NOT NULL,
+    output_tokens BIGINT DEFAULT '0' NOT NULL,
+    cost BIGINT DEFAULT '0' NOT NULL,
+    PRIMARY KEY (owner, month, campaign_id)
+);
+
 CREATE TABLE tokens (
     digest TEXT NOT NULL,
     owner TEXT NOT NULL,
     name TEXT NOT NULL,
+    operator BOOLEAN DEFAULT 'false' NOT NULL,
     created_at TIMESTAMPTZ DEFAULT now() NOT NULL,
+    revoked_at TIMESTAMPTZ,
     PRIMARY KEY (digest)
 );
 
 CREATE TABLE workers (
     id TEXT NOT NULL,
     host TEXT NOT NULL,
-    providers JSON NOT NULL,
+    home TEXT NOT NULL,
+    queues TEXT[] NOT NULL,
     seen_at TIMESTAMPTZ DEFAULT now() NOT NULL,
     PRIMARY KEY (id)
 );
@@ -86,6 +122,7 @@ CREATE TABLE campaigns (
     reserved_cost BIGINT DEFAULT '0' NOT NULL,
     seconds DOUBLE PRECISION DEFAULT '0' NOT NULL,
     ticked_at TIMESTAMPTZ DEFAULT now() NOT NULL,
+    called_at TIMESTAMPTZ,
     crowded BOOLEAN DEFAULT 'false' NOT NULL,
     shortfall TEXT,
     created_at TIMESTAMPTZ DEFAULT now() NOT NULL,
@@ -96,6 +133,8 @@ CREATE TABLE campaigns (
 );
 CREATE INDEX campaigns_active ON campaigns (owner, fingerprint) WHERE state IN ('queued', 'running');
 CREATE INDEX campaigns_by_owner ON campaigns (owner, created_at, id);
+CREATE INDEX campaigns_by_root ON campaigns (budget_root);
+CREATE INDEX campaigns_by_snapshot ON campaigns (owner, snapshot_id);
 CREATE INDEX campaigns_due ON campaigns (due_at) WHERE due_at IS NOT NULL;
 
 CREATE TABLE decisions (
@@ -121,6 +160,7 @@ CREATE TABLE idempotency_keys (
     PRIMARY KEY (owner, key),
     FOREIGN KEY(campaign_id) REFERENCES campaigns (id) ON DELETE CASCADE
 );
+CREATE INDEX idempotency_keys_by_campaign ON idempotency_keys (campaign_id);
 
 CREATE TABLE papers (
     campaign_id TEXT NOT NULL,
@@ -162,7 +202,13 @@ CREATE TABLE turns (
     lease_until TIMESTAMPTZ,
     due_at TIMESTAMPTZ,
     sends BIGINT DEFAULT '0' NOT NULL,
+    slot_until TIMESTAMPTZ,
+    takeovers BIGINT DEFAULT '0' NOT NULL,
+    deaths BIGINT DEFAULT '0' NOT NULL,
+    died_at_step BIGINT DEFAULT '0' NOT NULL,
     result JSON,
+    created_at TIMESTAMPTZ DEFAULT now() NOT NULL,
+    settled_at TIMESTAMPTZ,
     PRIMARY KEY (id),
     FOREIGN KEY(campaign_id, phase) REFERENCES phases (campaign_id, number),
     CONSTRAINT turns_state CHECK (state IN ('queued', 'running', 'waiting', 'settled')),
@@ -172,8 +218,10 @@ CREATE TABLE turns (
     FOREIGN KEY(parent_id) REFERENCES turns (id) ON DELETE CASCADE
 );
 CREATE INDEX turns_by_campaign ON turns (campaign_id);
+CREATE INDEX turns_by_parent ON turns (parent_id) WHERE parent_id IS NOT NULL;
 CREATE INDEX turns_due ON turns (due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX turns_waiting_for_slot ON turns (provider, due_at) WHERE waits_for = 'slot';
+CREATE INDEX turns_with_slot ON turns (provider) WHERE slot_until IS NOT NULL;
 
 CREATE TABLE calls (
     id TEXT NOT NULL,
@@ -191,8 +239,8 @@ CREATE TABLE calls (
     CONSTRAINT calls_state CHECK (state IN ('open', 'answered', 'failed', 'lost')),
     FOREIGN KEY(turn_id) REFERENCES turns (id) ON DELETE CASCADE
 );
+CREATE INDEX calls_by_provider ON calls (provider, ended_at);
 CREATE INDEX calls_by_turn ON calls (turn_id);
-CREATE INDEX calls_open ON calls (provider) WHERE state = 'open';
 
 CREATE TABLE claims (
     turn_id TEXT NOT NULL,

@@ -51,11 +51,17 @@ class Override(Strict):
     objections: tuple[Name, ...] = Field(default=(), max_length=10_000, description="Their ids; all by default.")
 
 
+class Retry(Strict):
+    """Go on with the turns that failed for a cause that has been mended. No other turn is paid for again."""
+
+    type: Literal["retry"] = "retry"
+
+
 class Cancel(Strict):
     type: Literal["cancel"] = "cancel"
 
 
-Action = Annotated[Answer | Accept | Revise | Reject | Extend | Override | Cancel, Field(discriminator="type")]
+Action = Annotated[Answer | Accept | Revise | Reject | Extend | Override | Retry | Cancel, Field(discriminator="type")]
 
 
 class Decision(Shape):
@@ -63,4 +69,4 @@ class Decision(Shape):
     by: str
     at: datetime
     after: int  # how many phases had been opened
-    about: Literal["council", "budget"] = "council"  # the protocol moves only on decisions about the council
+    about: Literal["council", "running"] = "council"  # the protocol moves only on decisions about the council

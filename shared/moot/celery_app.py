@@ -6,9 +6,11 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 from celery import Celery
 from celery.backends.redis import RedisBackend
 
+from moot import routing
+
 ADVANCE, TURN, INQUIRY = "moot.advance", "moot.turn", "moot.inquiry"
-CONTROL_QUEUE, TURN_QUEUE = "control", "turns"
 MAX_SLOTS = 4000
+PATIENCE = {"socket_timeout": 5, "socket_connect_timeout": 2}  # a Redis that is cut off must not hold a thread
 
 
 class ChordsOnly(RedisBackend):
@@ -34,7 +36,7 @@ def create(redis_url: str) -> Celery:
     app = Celery("moot", broker=broker, backend=f"{__name__}:ChordsOnly+{backend}")
     app.conf.update(
         accept_content=["json"],
-        task_default_queue=CONTROL_QUEUE,
+        task_default_queue=routing.CONTROL,
         task_ignore_result=True,
         task_acks_late=False,
         task_publish_retry=False,  # the sweeper sends again whatever is lost
@@ -42,7 +44,10 @@ def create(redis_url: str) -> Celery:
         worker_enable_prefetch_count_reduction=False,
         result_backend_thread_safe=True,
         redis_max_connections=MAX_SLOTS + 16,
-        broker_transport_options={"max_connections": MAX_SLOTS + 16},
+        broker_transport_options={"max_connections": MAX_SLOTS + 16, "priority_steps": [0], **PATIENCE},
+        redis_socket_timeout=PATIENCE["socket_timeout"],
+        redis_socket_connect_timeout=None if parts.scheme == "unix" else PATIENCE["socket_connect_timeout"],
+        result_backend_transport_options={"retry_policy": {"max_retries": 0}},
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
     )

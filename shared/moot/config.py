@@ -30,6 +30,8 @@ class ProviderConfig(ModelConfig):
     api_key_env: Annotated[str, StringConstraints(strip_whitespace=True)] | None = None
     models: dict[str, ModelConfig] | None = None  # when given, no other model may be seated
     concurrency: int | None = Field(default=None, ge=1)
+    requests_per_minute: int | None = Field(default=None, ge=1)
+    tokens_per_minute: int | None = Field(default=None, ge=1)
     timeout_seconds: float | None = Field(default=None, gt=0)
     retries: int = Field(default=4, ge=0, le=20)
 

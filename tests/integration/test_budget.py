@@ -8,7 +8,7 @@ import pytest
 from moot import actions
 from moot.errors import BadInput
 from moot_services.standin import Say
-from tests.support.scripts import agreeable, answer
+from tests.support.scripts import agreeable, answer, until_hung_up
 from tests.support.stack import PAIR, TRIO, write
 
 READ = ("read", {"path": "calc.py", "start_line": 1})
@@ -73,10 +73,11 @@ def test_turns_that_only_reservations_block_take_turns(moot):
     assert (campaign.state, overlap.most) == ("ready", 1)
 
 
-def test_minutes_run_only_while_the_council_works(moot):
-    moot.script(propose=lambda ask: time.sleep(2.2) or agreeable(ask))
-    campaign = moot.plan(budget={"minutes": 0.01})
-    assert campaign.waiting.reason == "budget" and "minutes" in campaign.reason and len(moot.asks()) == 2
+def test_the_deadline_stops_a_call_and_minutes_run_only_while_the_council_works(moot):
+    hung_up = threading.Event()
+    moot.script(propose_bob=[until_hung_up(hung_up)])
+    campaign = moot.plan(budget={"minutes": 0.03})
+    assert campaign.waiting.reason == "budget" and "minutes" in campaign.reason and hung_up.wait(60)
     time.sleep(1.5)
     assert moot.client.get(campaign.id).usage.seconds <= campaign.usage.seconds + 1
     assert moot.decide(campaign, actions.Extend(minutes=10)).state == "ready"
@@ -128,9 +129,11 @@ def test_a_long_turn_is_shrunk_in_the_open(moot, provider):
     moot.models.rejections.clear()
 
 
-def test_what_a_small_context_left_unread_is_in_the_result(moot):
+@pytest.mark.parametrize("provider", ["small", "boastful"])
+def test_what_a_small_context_left_unread_is_in_the_result(moot, provider):
     moot.script(propose_ada=answer(plan=["A long step. " * 3000]))
-    campaign = moot.plan(("claude:ada", "small:tiny"))
+    campaign = moot.plan(("claude:ada", f"{provider}:tiny"))
+    moot.models.rejections.clear()
     assert "[Cut after" in moot.asks("review", "tiny")[0].prompt
     assert "tiny, round 1 review: it saw only" in campaign.deliverable
 

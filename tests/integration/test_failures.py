@@ -1,13 +1,14 @@
 """The ways that councils fail their users, each with what Moot does instead."""
 
 import json
+import threading
 import time
 
 import pytest
 
 from moot.errors import BadInput
 from moot_services.standin import Say
-from tests.support.scripts import agreeable, answer, check, objection
+from tests.support.scripts import agreeable, answer, check, objection, until_hung_up
 from tests.support.stack import PAIR, TRIO, write
 
 ONE_ROUND = {"rounds": {"max": 1}}
@@ -20,7 +21,7 @@ def failures(campaign, name):
 def test_members_that_return_500_give_no_result_and_each_cause_is_shown(moot):
     moot.script(bob=Say(status=500, error="The server had an error"), cy=Say(status=503, error="No healthy upstream"))
     done = moot.cli("plan", "Is add() safe?", *(f"--member={member}" for member in TRIO))
-    assert done.returncode == 4
+    assert done.returncode == 3 and "moot retry" in done.stderr
     assert done.stdout.startswith("# No plan")
     assert "The server had an error" in done.stdout and "No healthy upstream" in done.stdout
     assert len(moot.asks()) == 3
@@ -79,12 +80,7 @@ def test_an_error_inside_a_200_is_shown(moot):
 
 
 def test_a_reply_that_never_comes_is_neither_accept_nor_object(moot):
-    def silence(ask):
-        while not ask.hung_up():
-            time.sleep(0.05)
-        return answer()
-
-    moot.script(veto=silence)
+    moot.script(veto=until_hung_up(threading.Event()))
     hasty = f'[providers.hasty]\napi = "chat"\nbase_url = "{moot.models.url}/v1"\napi_key_env = "STAND_IN_KEY"\n'
     with moot.configured(hasty + "timeout_seconds = 3\nretries = 0\n"):
         campaign = moot.plan(("claude:ada", "hasty:bob"), **ONE_ROUND)
@@ -104,7 +100,7 @@ def test_the_chair_cannot_approve_what_every_voter_rejects(moot):
 def test_an_invented_test_run_confirms_nothing(moot):
     claims = [
         {"statement": "I ran the tests and all 42 passed.", "grade": "confirmed"},
-        check("The tests pass.", "python3 -m unittest -q test_calc", "OK"),
+        check("The tests pass.", "python3 -m unittest -q", "Ran 42 tests"),
     ]
     moot.script(veto=answer(claims=claims))
     assert [claim.grade for claim in moot.plan(**ONE_ROUND).claims] == ["asserted", "contradicted"]

@@ -5,6 +5,7 @@ import hashlib
 import json
 import subprocess
 import threading
+import time
 
 import pytest
 import redis
@@ -14,7 +15,7 @@ from google.protobuf.json_format import ParseDict
 from moot import actions
 from moot.errors import BadInput, Conflict
 from moot_services.standin import Say
-from tests.support.scripts import agreeable, answer, check, claim_id, objection, phase
+from tests.support.scripts import agreeable, answer, check, claim_id, objection, phase, until_hung_up
 from tests.support.stack import TRIO
 
 FALSE = check("add() subtracts.", "python3 -c 'import calc; print(calc.add(2, 2))'", "0")
@@ -275,23 +276,33 @@ def test_a_ready_plan_can_be_sent_back_and_then_accepted(moot):
 
 
 def test_a_chair_that_fails_leaves_nothing_to_vote_on(moot):
-    moot.script(synthesis=Say(status=500, error="down"), summary=Say(status=500, error="down"))
+    moot.script(synthesis=Say(""), summary=Say(status=500, error="down"))
     campaign = moot.plan(rounds={"max": 2})
     assert campaign.state == "needs_human" and moot.asks("veto") == []
     with pytest.raises(Conflict, match="never produced a candidate"):
         moot.client.act(campaign.id, actions.Override())
 
 
+def test_the_chairs_own_objection_heads_the_plan(moot):
+    moot.script(synthesis=objection("It loses data."))
+    plan = moot.plan().deliverable
+    assert "It loses data." in moot.asks("veto")[0].prompt and "It loses data." in plan
+    assert "The chair, who has no vote, recorded 1 objection" in plan.partition("## Steps")[0]
+
+
+def test_cancelling_stops_a_check_and_keeps_the_answer_that_it_belongs_to(moot):
+    moot.script(propose_ada=answer("A PAID ANSWER", claims=[check("It ends.", "sleep 100")]))
+    campaign = moot.submit()
+    assert any(event.type == "check.started" for event in moot.client.events(campaign.id))
+    assert "A PAID ANSWER" in moot.decide(campaign, actions.Cancel()).deliverable
+    while moot.sql("SELECT * FROM sandboxes"):
+        time.sleep(0.05)
+
+
 def test_cancelling_closes_the_calls_in_flight_and_keeps_what_was_finished(moot):
     hung_up = threading.Event()
 
-    def endless(ask):
-        while not ask.hung_up():
-            hung_up.wait(0.05)
-        hung_up.set()
-        return agreeable(ask)
-
-    moot.script(review_bob=endless)
+    moot.script(review_bob=until_hung_up(hung_up))
     campaign = moot.submit()
     for event in moot.client.events(campaign.id):
         if event.type == "turn.settled" and event.data["turn"].endswith("-2-0"):

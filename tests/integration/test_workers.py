@@ -39,7 +39,7 @@ def test_campaigns_wait_for_a_worker_and_one_slot_finishes_them(bare):
     bare.script(propose_bob=[Say(status=429, retry_after=0)])
     good, bad = bare.submit(("claude:ada", "patient:bob", "single:cy")), bare.submit(("claude:ada", "gpt:nobody"))
     assert (good.state, good.seating) == ("queued", None)
-    assert "No worker is running" in next(bare.client.events(good.id)).data["reason"]
+    assert good.reason == "Waiting for a worker: none is running."
     with worker(bare):
         assert bare.client.wait(good.id).state == "ready"
         failed = bare.client.wait(bad.id)

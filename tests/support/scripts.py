@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 from moot_services.standin import Say
 
@@ -40,6 +41,18 @@ def check(statement, command, output="", exit_code=0, files=None):
 
 def claim_id(ask, statement):
     return re.search(rf'"id": "(C\d+)",\s+"statement": {re.escape(json.dumps(statement))}', ask.prompt)[1]
+
+
+def until_hung_up(hung_up):
+    """A call that lasts until Moot closes its connection, and then sets the event."""
+
+    def endless(ask):
+        while not ask.hung_up():
+            time.sleep(0.02)
+        hung_up.set()
+        return agreeable(ask)
+
+    return endless
 
 
 def script(**lines):

@@ -14,6 +14,7 @@ from moot.protocol.identity import distinct
 from moot.protocol.record import Passage
 from moot.snapshot import frames
 from moot_workers.turn import fitting
+from tests.support import scripts
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.sampled_from(["", " ", "accept", "object", "ask", "C1"]),
@@ -60,8 +61,9 @@ def test_no_prefix_of_an_answer_is_an_answer(length):
         '{"summary": "a", "verdict": "accept", "rests_on": ["C7"]}',
         '{"summary": "a", "objections": ["It loses data."], "verdict": "accept", "objections": []}',
         "[" * 100_000,
+        json.dumps({"summary": "a", "verdict": "accept", "claims": [scripts.check("a", "true", exit_code=2**64)]}),
     ],
-    ids=["two blocks", "words after it", "an unknown claim", "a field given twice", "deep nesting"],
+    ids=["two blocks", "words after it", "an unknown claim", "a field given twice", "deep nesting", "a huge number"],
 )
 def test_an_ambiguous_answer_is_unusable(text):
     with pytest.raises(answer.Unusable):
@@ -78,6 +80,9 @@ def test_an_ambiguous_answer_is_unusable(text):
             "claude-sonnet-5-6@20261101",
         ],
         ["claude-sonnet-5-6", "us.anthropic.claude-sonnet-5-6-20261101-v1:0", "claude-sonnet-5-6-latest"],
+        ["claude-sonnet-4-5-20250929", "anthropic/claude-4.5-sonnet-20250929"],
+        ["llama3.1:8b", "llama3.1:8b-instruct-q4_K_M", "meta-llama/Meta-Llama-3.1-8B-Instruct"],
+        ["qwen2.5:7b", "Qwen2.5-7B-Instruct-Q4_K_M.gguf"],
         ["gpt-6-luna", "openai/gpt-6-luna:nitro", "gpt-6-luna-2026-10-01"],
         ["gemini-3.8-flash", "models/gemini-3.8-flash-001", "google/gemini-3.8-flash-preview-09-2026"],
         ["qwen3:32b", "Qwen/Qwen3-32B", "/models/Qwen3-32B-Q4_K_M.gguf", "qwen/qwen3-32b:free"],
@@ -122,6 +127,12 @@ def test_a_members_words_make_no_heading_html_or_image(text):
         kinds = [token.type for block in tokens for token in (block, *(block.children or ()))]
         assert kinds.count("heading_open") == 1 and tokens[-2].content == "End"
         assert {"html_block", "html_inline", "image", "blockquote_open"}.isdisjoint(kinds)
+
+
+@pytest.mark.parametrize("piece", ["-", "- ", "=", "`", "` ", "``a", "```a\n", "<", "\\", " "])
+def test_a_million_of_any_mark_is_rendered(piece):
+    """Work that grew with the square of the text would outlast the test's timeout."""
+    assert markdown.prose(piece * 1_000_000 + " end").endswith("end")
 
 
 PASSAGES = st.builds(

@@ -3,18 +3,22 @@
 import argparse
 import gc
 import sys
-import threading
+import time
 from contextlib import suppress
+from functools import partial
+from typing import Any
 
 from celery import signals
 
-from moot.celery_app import CONTROL_QUEUE, MAX_SLOTS, TURN_QUEUE
+from moot.celery_app import MAX_SLOTS
 from moot.errors import MootError
 from moot.settings import Settings
-from moot.store import fleet
+from moot.store import fleet, setup
 from moot.store.database import Down
-from moot_workers import tasks
-from moot_workers.recovery import heartbeat, repeat, sweeper
+from moot_workers import recovery, tasks
+from moot_workers.recovery import broker
+from moot_workers.recovery.heartbeat import Heartbeat
+from moot_workers.recovery.sweeper import CLEAR_SECONDS, Sweeper
 from moot_workers.worker import Worker
 
 
@@ -25,26 +29,34 @@ def main() -> None:
     try:
         worker = Worker(Settings())
         worker.reload()
+        setup.require_current(worker.duty_database)
     except MootError as error:
         sys.exit(f"error: {error}")
+    broker.mend()
     tasks.register(worker)
-    ended = threading.Event()
 
-    def start(**_: object) -> None:
+    def start(sender: Any, **_: object) -> None:
         gc.freeze()  # what is loaded by now lives for good, so the collector need not keep walking it
         gc.set_threshold(20_000)  # a turn's objects are freed by their counts, long before a collection would find them
-        for duty in (heartbeat.Heartbeat(worker).beat, sweeper.Sweeper(worker).sweep):
-            threading.Thread(target=repeat, args=(duty, ended), daemon=True).start()
+        beat, sweep = Heartbeat(worker), Sweeper(worker)
+        worker.subscribe = partial(broker.resubscribe, sender)
+        recovery.start(worker, beat.beat, beat.pause)
+        recovery.start(worker, beat.listen)
+        recovery.start(worker, sweep.sweep)
+        recovery.start(worker, sweep.clear, lambda: time.sleep(CLEAR_SECONDS))
 
+    if worker.settings.handover_socket:  # the local stack forgets its keys when it stops
+        with worker.duty_database.begin() as sql:
+            fleet.forget_predecessors(sql, worker.host, str(worker.settings.home))
+    worker.queues = worker.servable()
     signals.worker_ready.connect(start, weak=False)
     signals.worker_shutting_down.connect(lambda **_: worker.stopping.set(), weak=False)
-    options = [f"--concurrency={slots}", f"--hostname={worker.id}", f"--queues={CONTROL_QUEUE},{TURN_QUEUE}"]
+    options = [f"--concurrency={slots}", f"--hostname={worker.id}", f"--queues={','.join(worker.queues)}"]
     try:
         worker.runtime.dispatch.app.worker_main(
             ["--quiet", "worker", "--pool=threads", "--without-mingle", "--without-gossip", *options]
         )
     finally:
-        ended.set()
         with suppress(*Down), worker.runtime.database.begin() as sql:
             fleet.leave(sql, worker.id)
 

@@ -5,13 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 from moot import spec
 from moot.config import DEMO_PROVIDERS, Endpoint
-from moot.engine import lifecycle
 from moot.engine.inquiries import Inquiry, Response
 from moot.errors import MootError
 from moot.protocol.identity import identity
-from moot.protocol.record import Finish
 from moot.seating import ProviderReport, Survey
-from moot.store import campaigns, fleet
+from moot.store import fleet
 from moot_workers import providers, seating
 from moot_workers.providers.types import ProviderError
 from moot_workers.tools import commands
@@ -26,30 +24,20 @@ def answer(worker: Worker, inquiry_id: str) -> None:
     with worker.runtime.database.begin() as sql:
         row = fleet.inquiry(sql, inquiry_id)
     if row and not row["answer"]:
-        response = _respond(worker, Inquiry.model_validate(row["question"]))
+        inquiry = Inquiry.model_validate(row["question"])
+        worker.refresh()  # so that it serves the queues of a provider that was added a moment ago
+        response = _respond(worker, inquiry)
         with worker.runtime.database.begin() as sql:
             fleet.answer_inquiry(sql, inquiry_id, response.model_dump_json())
-
-
-def seat_if_unseated(worker: Worker, campaign_id: str) -> None:
-    """For a campaign that was submitted while no worker was running."""
-    with worker.runtime.database.begin() as sql:
-        papers = campaigns.papers(sql, campaign_id)
-    if papers.seating:
-        return
-    response = _respond(worker, Inquiry(spec=papers.spec))
-    with worker.runtime.campaign(campaign_id) as locked:
-        if response.seating:
-            campaigns.set_seating(locked.sql, campaign_id, response.seating)
-        elif locked.row.state == "queued":
-            lifecycle.stop(locked, Finish("failed", f"The council could not be seated: {response.refusal}"))
+        if inquiry.for_campaign:
+            worker.runtime.dispatch.advance(row["batch"], "request")
 
 
 def _respond(worker: Worker, inquiry: Inquiry) -> Response:
     try:
-        return (
-            Response(seating=seating.seat(worker, inquiry.spec)) if inquiry.spec else Response(survey=_survey(worker))
-        )
+        if inquiry.spec:
+            return seating.check(worker, inquiry.spec, inquiry.members)
+        return Response(survey=_survey(worker))
     except MootError as error:
         return Response(refusal=str(error))
     except Exception as error:

@@ -15,8 +15,6 @@ def register(worker: Worker) -> None:
 
     @app.task(name=ADVANCE)
     def advance_campaign(campaign_id: str, cause: Cause) -> None:
-        if cause != "chord":
-            inquiries.seat_if_unseated(worker, campaign_id)
         advance.run(worker.runtime, campaign_id, cause)
 
     @app.task(name=TURN)

@@ -1,21 +1,29 @@
 """What all of one worker's threads share."""
 
 import logging
+import math
 import os
 import socket
 import threading
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from moot import config, handover
+from moot import config, handover, routing
 from moot.config import Endpoint, OperatorConfig
 from moot.engine.runtime import Runtime
 from moot.errors import BadInput
 from moot.settings import Settings
-from moot.store.turns import Lease
+from moot.store import fleet
+from moot.store.database import Database
+from moot.store.turns import LEASE_SECONDS, Lease
+from moot_workers import sandbox
+from moot_workers.sandbox.types import Environment, SandboxError
 
 log = logging.getLogger(__name__)
+
+SANDBOX_RECHECK = 60
 
 
 class Worker:
@@ -31,6 +39,15 @@ class Worker:
         self.config = OperatorConfig()
         self._endpoints: dict[str, Endpoint] = {}
         self._read: object = None
+        self.queues = [routing.CONTROL]
+        self.subscribe: Callable[[set[str], set[str]], None] = lambda added, dropped: None
+        self._backend: tuple[float, str | None] = (-math.inf, None)
+        self._refreshing = threading.Lock()
+        self.unsaved: set[str] = set()  # turns that hold a reply which Postgres will not take yet
+        self.suspect_slot = threading.Lock()
+        # The heartbeat and the sweeper never queue behind turns for a connection.
+        self.duty_database = Database(settings.database_url or "", size=2)
+        self._contact = (math.inf, 0.0)  # since when Postgres has taken this worker's writes, and when it last did
 
     def reload(self) -> dict[str, Endpoint]:
         """The providers by the config and keys as they are now. A broken config is an error."""
@@ -49,6 +66,43 @@ class Worker:
         except BadInput as error:
             log.debug("keeping the last good config: %s", error)
         return {name: endpoint for name, endpoint in self._endpoints.items() if endpoint.usable}
+
+    def servable(self) -> list[str]:
+        return [routing.CONTROL, *routing.served(self.endpoints(), self._sandbox(), self.config.toolchains)]
+
+    def refresh(self) -> None:
+        """Listens on the queues that it can serve now, and says so to the fleet."""
+        with self._refreshing:
+            queues = self.servable()
+            if queues != self.queues:
+                before, self.queues = set(self.queues), queues
+                self.subscribe(set(queues) - before, before - set(queues))
+                self.report()
+
+    def report(self) -> None:
+        with self.duty_database.begin() as sql:
+            fleet.report(sql, self.id, self.host, str(self.settings.home), self.queues)
+
+    def _sandbox(self) -> str | None:
+        checked, name = self._backend
+        if time.monotonic() - checked > SANDBOX_RECHECK or name != self.config.sandbox.backend != "auto":
+            try:
+                name = sandbox.select(self.config.sandbox, Environment(), self.settings.bubblewrap).name
+            except SandboxError:
+                name = None
+            self._backend = (time.monotonic(), name)
+        return name
+
+    def note_contact(self, *, lost: bool = False) -> None:
+        now, (since, last) = time.monotonic(), self._contact
+        self._contact = (math.inf if lost else now if now - last > LEASE_SECONDS / 2 else min(since, now), now)
+
+    @property
+    def may_take_over(self) -> bool:
+        """Leases also expire when Postgres is down or full, or this machine sleeps. Their holders get a whole lease's
+        time to renew them after that, so an outage causes no wave of takeovers."""
+        since, last = self._contact
+        return last - since >= LEASE_SECONDS - 1 and time.monotonic() - last < LEASE_SECONDS / 2
 
     @contextmanager
     def holding(self, lease: Lease) -> Iterator[threading.Event]:

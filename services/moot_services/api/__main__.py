@@ -9,6 +9,7 @@ import uvicorn
 from moot.engine.runtime import Runtime
 from moot.errors import MootError
 from moot.settings import Settings
+from moot.store import setup
 from moot_services.api.app import create
 
 
@@ -19,10 +20,13 @@ def main() -> None:
     parser.add_argument("--fd", type=int, help="a listening socket to serve on instead")
     options = parser.parse_args()
     try:
-        app = create(Runtime(Settings()))
+        runtime = Runtime(Settings())
+        setup.require_current(runtime.database)
     except MootError as error:
         sys.exit(f"error: {error}")
-    config = uvicorn.Config(app, host=options.host, port=options.port, access_log=False, timeout_graceful_shutdown=1)
+    config = uvicorn.Config(
+        create(runtime), host=options.host, port=options.port, access_log=False, timeout_graceful_shutdown=1
+    )
     uvicorn.Server(config).run(None if options.fd is None else [socket.socket(fileno=options.fd)])
 
 

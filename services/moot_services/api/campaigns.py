@@ -7,12 +7,12 @@ from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from moot.actions import Action
-from moot.bus.follow import follow
+from moot.bus.follow import Stored, follow
 from moot.document import Campaign, Page
-from moot.engine import decisions, documents, inquiries, submit
-from moot.engine.inquiries import Inquiry
+from moot.engine import decisions, documents, inquiries, seating, submit
 from moot.engine.runtime import Runtime
 from moot.errors import Unavailable
+from moot.protocol.record import ACTIVE
 from moot.seating import Seating, Survey
 from moot.spec import Spec
 from moot.store import campaigns, snapshots
@@ -22,7 +22,6 @@ router = APIRouter(tags=["campaigns"])
 
 PRINTABLE = r"^[^\x00-\x1f]+$"
 Id = Annotated[str, Path(pattern=PRINTABLE)]
-NO_WORKER = "no worker is running; start one with `moot worker` or `moot up`"
 
 
 def _document(runtime: Runtime, owner: str, campaign_id: str) -> Campaign:
@@ -33,19 +32,17 @@ def _document(runtime: Runtime, owner: str, campaign_id: str) -> Campaign:
 @router.get("/survey")
 def survey(runtime: Service, _: Caller) -> Survey:
     """A worker's providers, their models and its sandbox, with a council that could be seated."""
-    response = inquiries.ask(runtime, Inquiry())
-    if not (response and response.survey):
-        raise Unavailable(NO_WORKER)
-    return response.survey
+    if found := inquiries.survey(runtime):
+        return found
+    raise Unavailable("no worker is running; start one with `moot worker` or `moot up`")
 
 
 @router.post("/seatings")
 def seat(spec: Spec, runtime: Service, _: Caller) -> Seating:
     """Checks a campaign's members and sandbox, and gives its cost range. Nothing is stored or spent."""
-    response = inquiries.ask(runtime, Inquiry(spec=spec))
-    if not (response and response.seating):
-        raise Unavailable(NO_WORKER)
-    return response.seating
+    if seated := seating.seat(runtime, spec):
+        return seated
+    raise Unavailable("no worker that has these members' providers is running; start one with `moot worker`")
 
 
 @router.post("/campaigns", status_code=201, responses={200: {"model": Campaign, "description": "An earlier campaign"}})
@@ -62,10 +59,7 @@ def add_campaign(
             snapshots.overview(sql, caller.owner, spec.snapshot)
         campaign_id, new = submit.earlier(sql, caller.owner, spec, idempotency_key), False
     if campaign_id is None:
-        seated = inquiries.ask(runtime, Inquiry(spec=spec))
-        campaign_id, new = submit.submit(
-            runtime, caller.owner, spec, seated.seating if seated else None, idempotency_key
-        )
+        campaign_id, new = submit.submit(runtime, caller.owner, spec, seating.seat(runtime, spec), idempotency_key)
     response.status_code = 201 if new else 200
     return _document(runtime, caller.owner, campaign_id)
 
@@ -109,9 +103,10 @@ async def events(
 ) -> AsyncIterator[ServerSentEvent]:
     """Every event after `Last-Event-ID`. The stream ends when the campaign has finished or waits for the human."""
 
-    def read(after: int) -> tuple[list[tuple[int, str]], bool]:
+    def read(after: int) -> Stored:
         with runtime.database.begin() as sql:
-            return campaigns.events(sql, campaign_id, after)
+            row = campaigns.get(sql, campaign_id)
+            return Stored(row.state in ACTIVE, documents.obstacle(sql, row), campaigns.events(sql, campaign_id, after))
 
     async for seq, body in follow(request.app.state.redis, campaign_id, last_event_id, read):
         yield ServerSentEvent(raw_data=body, id=None if seq is None else str(seq))

@@ -14,6 +14,8 @@ def decision(waiting: Waiting, budget: Budget) -> Action | None:
             return actions.Accept()
         case "reject":
             return actions.Reject()
+        case "retry":
+            return actions.Retry()
         case "revise":
             return files.validated(actions.Revise, {"text": ask("What should change? ") or None}, choice)
         case "override":

@@ -89,6 +89,12 @@ def override(
 
 
 @commands.command()
+def retry(campaign_id: Id, watch: Watch = False, json: Json = False) -> None:
+    """Go on with the turns that an outage, a key or a lack of credit stopped."""
+    _act(campaign_id, {"type": "retry"}, json=json, watch=watch)
+
+
+@commands.command()
 def cancel(campaign_id: Id, json: Json = False) -> None:
     """Stop a campaign. Its finished work is kept."""
     _act(campaign_id, {"type": "cancel"}, json=json)

@@ -22,6 +22,7 @@ HOW = {
     "answer": ' "your decision"',
     "extend": " --rounds 1",
     "override": ' "your reason"',
+    "retry": "",
     "reject": "",
 }
 

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
 WAITS = {
     "slot": "waiting for a free slot at its provider",
     "reserved": "waiting for other calls to release their budget",
-    "budget": "waiting for more budget",
+    "human": "waiting for more budget",
+    "time": "waiting",
 }
 GRADE_STYLES = {"confirmed": "green", "contradicted": "red", "blocked": "yellow"}
 
@@ -56,19 +57,24 @@ class Progress:
             case "campaign.state":
                 self.earlier += (event.at - self.since).total_seconds() if self.since else 0
                 self.since = event.at if data["state"] == "running" else None
-                line = data["reason"] if data["state"] == "queued" else None
+            case "campaign.obstacle":
+                line, style = data["reason"], "yellow"
             case "phase.opened":
                 self.phase = line = f"round {data['round']}: {data['name']}"
                 self.doing, style = dict.fromkeys(data["members"], "queued"), "bold"
             case "turn.started":
                 doing = "thinking"
+                line, style = (
+                    f"{member}: its worker was lost, and another goes on" if data["took_over"] else None,
+                    "yellow",
+                )
             case "tail":
                 doing = f"writing ({count(data['length'], 'character')})"
             case "tool.called" | "check.started":
                 doing = data["call"] if event.type == "tool.called" else f"Moot reruns: {data['command']}"
                 line = None if live else f"{member}: {doing}"
             case "turn.waiting":
-                doing = WAITS.get(data["waits_for"]) or f"will try again: {data['why']}"
+                doing = f"will try again: {data['why']}" if data["why"] else WAITS[data["waits_for"]]
                 line, style = f"{member}: {doing}" if data["why"] else None, "yellow"
             case "turn.told":
                 doing = "answering again" if data["why"] == "repair" else "answering"

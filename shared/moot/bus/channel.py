@@ -1,6 +1,7 @@
 """Each campaign's Redis channel. It only wakes followers up: whatever it loses is still in Postgres."""
 
 import logging
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -8,6 +9,8 @@ import orjson
 import redis
 
 log = logging.getLogger(__name__)
+
+STOPS = "moot:stops"  # tells workers to look at their leases now, since some have been withdrawn
 
 
 def name(campaign_id: str) -> str:
@@ -34,6 +37,10 @@ class Bus:
         except redis.RedisError as error:
             log.warning("events of campaign %s were stored but not published: %s", campaign_id, error)
             return False
+
+    def announce_stop(self) -> None:
+        with suppress(redis.RedisError):  # the next heartbeat finds out anyway
+            self.redis.publish(STOPS, "")
 
     def answers(self) -> bool:
         try:

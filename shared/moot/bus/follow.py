@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
 import orjson
 from redis import RedisError
@@ -14,24 +15,35 @@ from moot.protocol.record import ACTIVE
 
 SILENCE = 2.0
 
-# Given a sequence number: a page of the stored events after it, and whether the campaign is still at work.
-Reader = Callable[[int], tuple[list[tuple[int, str]], bool]]
+
+@dataclass(frozen=True)
+class Stored:
+    active: bool  # read before the events, so that none can follow once it is false
+    obstacle: str | None  # what the campaign is waiting for, if it cannot go on
+    events: list[tuple[int, str]]  # a page of them
+
+
+Reader = Callable[[int], Stored]
 
 
 async def follow(redis: Redis, campaign_id: str, after: int, read: Reader) -> AsyncIterator[tuple[int | None, str]]:
     """Ends once it has caught up with a campaign that is finished or waits for the human."""
+    obstacle = None
     async with redis.pubsub() as subscription:
         while True:
             with suppress(RedisError):
                 if not subscription.subscribed:
                     await subscription.subscribe(channel.name(campaign_id))
-            stored, active = await asyncio.to_thread(read, after)
-            for after, body in stored:
+            stored = await asyncio.to_thread(read, after)
+            for after, body in stored.events:
                 yield after, body
-            if stored:
+            if stored.events:
                 continue
-            if not active:
+            if not stored.active:
                 return
+            if stored.obstacle != obstacle:
+                obstacle = stored.obstacle
+                yield None, channel.encode(None, "campaign.obstacle", {"reason": obstacle})
             async for body in _published(subscription):
                 event = orjson.loads(body)
                 if event["seq"] is None:

@@ -1,37 +1,93 @@
 """Closes a phase whose turns are all settled, asks the protocol what comes next, and does it. Safe to repeat."""
 
+import logging
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
 from moot.bus.envelope import answer_message
-from moot.celery_app import TURN_QUEUE
+from moot.engine import inquiries, seating
 from moot.engine.dispatch import Cause
 from moot.engine.runtime import Locked, Runtime
+from moot.errors import BadInput, NotFound
 from moot.protocol import ledger
 from moot.protocol.councils import PROTOCOLS
-from moot.protocol.record import ACTIVE, Finish, Open, Record, Waiting
+from moot.protocol.record import ACTIVE, Finish, Move, Open, Record, State, Waiting
+from moot.seating import Seating
 from moot.snapshot.secrets import redact
-from moot.store import campaigns, turns
+from moot.store import campaigns, fleet, owners, turns
 from moot.store.campaigns import Outcome, Papers
+from moot.store.database import Down
 from moot.store.turns import Summons
+
+log = logging.getLogger(__name__)
 
 
 def run(runtime: Runtime, campaign_id: str, cause: Cause) -> None:
-    with runtime.campaign(campaign_id) as locked:
-        row = locked.row
-        if row.state not in ACTIVE or row.open_turns:
+    try:
+        with suppress(NotFound), runtime.campaign(campaign_id) as locked:  # it may have been deleted
+            _advance(locked, cause)
+    except Down as error:
+        log.warning("campaign %s is left for the sweeper: %s", campaign_id, error)
+    except Exception as error:  # trying again would meet the same fault for ever
+        log.exception("campaign %s met a fault", campaign_id)
+        with runtime.campaign(campaign_id) as locked:
+            if locked.row.state in ACTIVE and not locked.row.open_turns:
+                reason = f"Moot met a fault of its own ({type(error).__name__}); the worker's log has the details."
+                _conclude(locked, "failed", Outcome(reason=reason))
+
+
+def _advance(locked: Locked, cause: Cause) -> None:
+    row, protocol = locked.row, PROTOCOLS[locked.row.kind]
+    if row.state not in ACTIVE or (row.state == "running" and row.open_turns):
+        return
+    papers = campaigns.papers(locked.sql, row.id)
+    if row.state == "queued":
+        try:
+            papers = papers if papers.seating else papers.model_copy(update={"seating": _seat(locked, papers)})
+        except BadInput as refusal:
+            end = Finish("failed", f"The council could not be seated: {refusal}")
+            rest(locked, campaigns.record(locked.sql, row, papers), end)
             return
-        papers = campaigns.papers(locked.sql, row.id)
-        record = lift_barrier(locked, papers, cause)
-        move = PROTOCOLS[row.kind].decide(record)
-        if isinstance(move, Open):
-            _open(locked, papers, record, move)
-        else:
-            rest(locked, record, move, papers.outcome)
+        if papers.seating is None or owners.running_limit_reached(locked.sql, row.owner, lock=True) is not None:
+            return
+        locked.enter("running")
+    if row.open_turns:  # the human has given more budget, or asked for a retry
+        tickets = turns.regroup(locked.sql, row.id, f"{row.id}-{row.phase}-after-{row.last_event}")
+        locked.afterwards.append(lambda: locked.dispatch.barrier(tickets))
+        return
+
+    record = campaigns.record(locked.sql, row, papers)
+    move: Move | None = protocol.stalled(record)
+    if move is None:
+        record = lift_barrier(locked, record, cause)
+        move = protocol.decide(record)
+    if isinstance(move, Open):
+        _open(locked, papers, record, move)
+    else:
+        rest(locked, record, move, papers.outcome)
 
 
-def lift_barrier(locked: Locked, papers: Papers, cause: Cause) -> Record:
+def _seat(locked: Locked, papers: Papers) -> Seating | None:
+    """For a campaign that was submitted while a worker that it needs was away. Each answer asks for an advance."""
+    sql, batch = locked.sql, locked.row.id
+    if not fleet.inquiries(sql, batch):
+        seating.post(sql, batch, papers.spec)
+    responses, unanswered = inquiries.collect(sql, batch)
+    locked.afterwards.append(lambda: inquiries.send(locked.dispatch, unanswered))
+    if unanswered and not any(response.refusal for response in responses):
+        return None
+    fleet.drop_inquiries(sql, batch)
+    seated = seating.assemble(papers.spec, responses)
+    campaigns.set_seating(sql, batch, seated)
+    return seated
+
+
+def lift_barrier(locked: Locked, record: Record, cause: Cause) -> Record:
     """Only now do the members' answers go on the bus."""
-    closed = turns.close_phase(locked.sql, locked.row)
-    record = campaigns.record(locked.sql, locked.row, papers)
-    if closed:
+    if record.phases and not record.phases[-1].closed:
+        turns.close_phase(locked.sql, locked.row)
+        record = replace(record, phases=(*record.phases[:-1], replace(record.phases[-1], closed=True)))
         phase = record.phases[-1]
         for turn in phase.turns:
             if turn.answer:
@@ -54,9 +110,7 @@ def _open(locked: Locked, papers: Papers, record: Record, move: Open) -> None:
     summoned = [Summons(seat=seats[member], prompt=prompts[member], **terms) for member in move.members]
     row.phase += 1
     row.open_turns = len(summoned)
-    tickets = turns.open_phase(locked.sql, row.id, row.phase, move, TURN_QUEUE, summoned)
-    if row.state == "queued":
-        locked.enter("running")
+    tickets = turns.open_phase(locked.sql, row.id, row.phase, move, summoned)
     locked.emit("phase.opened", number=row.phase, name=move.name, round=move.round, members=move.members)
     locked.afterwards.append(lambda: locked.dispatch.barrier(tickets))
 
@@ -75,6 +129,12 @@ def rest(locked: Locked, record: Record, end: Waiting | Finish, before: Outcome 
             waiting=None if isinstance(end, Finish) else end,
             deliverable=written.model_copy(update={"text": redact(written.text) + "\n"}),
         )
-    campaigns.set_outcome(locked.sql, record.id, outcome)
     state = end.state if isinstance(end, Finish) else "ready" if end.reason == "ready" else "needs_human"
+    _conclude(locked, state, outcome)
+
+
+def _conclude(locked: Locked, state: State, outcome: Outcome) -> None:
+    campaigns.set_outcome(locked.sql, locked.row.id, outcome)
     locked.enter(state, outcome.reason)
+    for campaign_id in owners.next_in_line(locked.sql, locked.row.owner):
+        locked.afterwards.append(partial(locked.dispatch.advance, campaign_id, "request"))

@@ -2,16 +2,19 @@
 
 import math
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 from moot.engine.runtime import Locked
-from moot.store import calls, turns
+from moot.store import calls, owners, turns
 from moot.store.calls import Call, Charge, Ending
 from moot.store.campaigns import NANO, CampaignRow
+from moot.store.owners import Allowance
 from moot.store.turns import Lease, Wait
 from moot.text import dollars
 
 LEAST_OUTPUT = 4096  # near the end of the budget a call gets less room to answer, but no less than this
+RATE_RECHECK = 5  # seconds; an open call may end with fewer tokens than it reserved
 
 
 @dataclass(frozen=True)
@@ -29,60 +32,114 @@ class Quote:
         return math.ceil((self.input_cost + self.output_cost * output_tokens / self.output_tokens) * NANO)
 
 
-def reserve(locked: Locked, lease: Lease, quote: Quote) -> Call | Wait:
-    row, seat = locked.row, lease.summons.seat
-    if shortfall := _shortfall(row, quote):
+@dataclass(frozen=True)
+class Delay:
+    wait: Wait
+    seconds: float | None = None
+    why: str | None = None
+
+
+@dataclass(frozen=True)
+class ProviderLimits:
+    """They hold across all workers."""
+
+    concurrency: int | None
+    requests_per_minute: int | None
+    tokens_per_minute: int | None
+
+
+@dataclass(frozen=True)
+class Purse:
+    """One cap in dollars and one in tokens: the campaign's own, or its owner's for the month."""
+
+    cost: Allowance
+    tokens: Allowance
+    whose: str
+
+    def shortfall(self, quote: Quote) -> str | None:
+        least = min(quote.output_tokens, LEAST_OUTPUT)
+        if (tokens := quote.input_tokens + least) > self.tokens.left:
+            left = f"{self.tokens.left:,} of {self.whose} {self.tokens.cap:,}"
+            return f"The next call may use {tokens:,} tokens, and {left} are left."
+        if (cost := quote.cost(least) or 0) > self.cost.left:
+            left = f"{dollars(self.cost.left / NANO)} of {self.whose} {dollars((self.cost.cap or 0) / NANO)}"
+            return f"The next call may cost {dollars(cost / NANO)}, and {left} is left."
+        return None
+
+    def affordable(self, quote: Quote) -> int:
+        output = min(quote.output_tokens, self.tokens.left - quote.input_tokens)
+        if quote.output_cost and (quote.cost(output) or 0) > self.cost.left:
+            spare = self.cost.left - (quote.cost(0) or 0) - 2  # for rounding
+            output = max(math.floor(spare / NANO / quote.output_cost * quote.output_tokens), 1)
+        return output
+
+    def has_room(self, call: Call) -> bool:
+        tokens = call.input_tokens + call.output_tokens
+        return (
+            self.tokens.reserved + tokens <= self.tokens.left
+            and self.cost.reserved + (call.cost or 0) <= self.cost.left
+        )
+
+
+def out_of_time(row: CampaignRow) -> str | None:
+    return f"The budget of {row.cap_seconds / 60:g} minutes is spent." if row.seconds >= row.cap_seconds else None
+
+
+def reserve(locked: Locked, lease: Lease, quote: Quote, limits: ProviderLimits) -> Call | Delay:
+    row, provider = locked.row, lease.summons.seat.provider
+    if any(vars(limits).values()):
+        calls.lock_slots(locked.sql, provider)
+    tokens = Allowance(row.cap_tokens, row.input_tokens + row.output_tokens, row.reserved_tokens)
+    purses = [Purse(Allowance(row.cap_cost, row.cost, row.reserved_cost), tokens, "the budget's")]
+    if row.owner_capped:
+        # This transaction may have ended a call, which the campaign's stored row does not show yet.
+        cost, tokens = owners.allowances(locked.sql, row.owner, apart_from=row.id)
+        cost = replace(cost, reserved=cost.reserved + row.reserved_cost)
+        tokens = replace(tokens, reserved=tokens.reserved + row.reserved_tokens)
+        purses.append(Purse(cost, tokens, "the operator's monthly cap of"))
+    if shortfall := out_of_time(row) or next(filter(None, (purse.shortfall(quote) for purse in purses)), None):
         row.shortfall = shortfall
-        return "budget"
-    output = _affordable(row, quote)
-    call = Call(uuid.uuid4().hex, lease.turn_id, seat.provider, quote.input_tokens, output, quote.cost(output))
-    tokens, cost = call.input_tokens + output, call.cost or 0
-    if row.reserved_tokens + tokens > _tokens_left(row) or row.reserved_cost + cost > _money_left(row):
+        return Delay("human")
+
+    output = min(purse.affordable(quote) for purse in purses)
+    call = Call(uuid.uuid4().hex, lease.turn_id, provider, quote.input_tokens, output, quote.cost(output))
+    if not purses[0].has_room(call):
         row.crowded = True
-        return "reserved"
-    if seat.profile.concurrency:
-        calls.lock_slots(locked.sql, seat.provider)
-        if calls.slots_taken(locked.sql, seat.provider) >= seat.profile.concurrency:
-            return "slot"
+        return Delay("reserved")
+    if not purses[-1].has_room(call):
+        return Delay("reserved", seconds=1)  # other campaigns' calls do not wake this one
+    if delay := _providers_delay(locked, call, limits):
+        return delay
+    if lease.slot_kept:
+        turns.use_kept_slot(locked.sql, lease.turn_id)
     calls.add(locked.sql, call)
-    row.reserved_tokens += tokens
-    row.reserved_cost += cost
+    row.reserved_tokens += call.input_tokens + output
+    row.reserved_cost += call.cost or 0
+    row.called_at = datetime.now(UTC)
     return call
 
 
-def _tokens_left(row: CampaignRow) -> int:
-    return max(0, row.cap_tokens - row.input_tokens - row.output_tokens)
-
-
-def _money_left(row: CampaignRow) -> int:
-    return max(0, row.cap_cost - row.cost)
-
-
-def _shortfall(row: CampaignRow, quote: Quote) -> str | None:
-    least = min(quote.output_tokens, LEAST_OUTPUT)
-    if row.seconds >= row.cap_seconds:
-        return f"The budget of {row.cap_seconds / 60:g} minutes is spent."
-    if (tokens := quote.input_tokens + least) > _tokens_left(row):
-        return f"The next call may use {tokens:,} tokens, and {_tokens_left(row):,} of {row.cap_tokens:,} are left."
-    if (cost := quote.cost(least) or 0) > _money_left(row):
-        left, cap = dollars(_money_left(row) / NANO), dollars(row.cap_cost / NANO)
-        return f"The next call may cost {dollars(cost / NANO)}, and {left} of the budget's {cap} is left."
+def _providers_delay(locked: Locked, call: Call, limits: ProviderLimits) -> Delay | None:
+    taken = calls.slots_taken(locked.sql, call.provider, call.turn_id) if any(vars(limits).values()) else 0
+    if limits.concurrency and taken >= limits.concurrency:
+        return Delay("slot")
+    if limits.requests_per_minute or limits.tokens_per_minute:
+        minute = calls.last_minute(locked.sql, call.provider)
+        tokens = minute.tokens + call.input_tokens + call.output_tokens
+        # A call that is larger than a whole minute's tokens goes alone.
+        if minute.requests >= (limits.requests_per_minute or math.inf) or (
+            minute.requests and tokens > (limits.tokens_per_minute or math.inf)
+        ):
+            why = f"{call.provider} is at the operator's limit for the minute"
+            return Delay("time", min(minute.frees_in, RATE_RECHECK) if taken else minute.frees_in, why)
     return None
-
-
-def _affordable(row: CampaignRow, quote: Quote) -> int:
-    output = min(quote.output_tokens, _tokens_left(row) - quote.input_tokens)
-    if quote.output_cost and (quote.cost(output) or 0) > _money_left(row):
-        spare = _money_left(row) - (quote.cost(0) or 0) - 1
-        output = math.floor(spare / NANO / quote.output_cost * quote.output_tokens)
-    return output
 
 
 def release(locked: Locked, call: Call, ending: Ending, charge: Charge | None, *, slots: bool = True) -> bool:
     """Ends a call, unless it has ended already. With no `charge`, it is charged at its reservation."""
     row = locked.row
     charge = charge or Charge(call.input_tokens, call.output_tokens, cost=call.cost, estimated=True)
-    if not calls.end(locked.sql, call, ending, charge):
+    if not calls.end(locked.sql, call, ending, charge, row.owner, row.id):
         return False
     row.reserved_tokens -= call.input_tokens + call.output_tokens
     row.reserved_cost -= call.cost or 0
@@ -99,7 +156,7 @@ def release(locked: Locked, call: Call, ending: Ending, charge: Charge | None, *
         locked.send(turns.wake(locked.sql, row.id, "reserved"))
     if slots:
         calls.lock_slots(locked.sql, call.provider)
-        locked.send(turns.wake_for_slot(locked.sql, call.provider))
+        locked.send(turns.wake_for_slot(locked.sql, call.provider, row.id))
     return True
 
 

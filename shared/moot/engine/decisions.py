@@ -9,9 +9,9 @@ from moot.engine import advance, lifecycle
 from moot.engine.runtime import Locked
 from moot.errors import BadInput, Conflict
 from moot.protocol.councils import PROTOCOLS
-from moot.protocol.record import UNFINISHED, Finish, Open, Waiting
+from moot.protocol.record import UNFINISHED, Finish, Open
 from moot.store import campaigns, turns
-from moot.store.campaigns import NANO
+from moot.store.campaigns import NANO, Papers
 
 
 def decide(locked: Locked, action: Action, by: str) -> None:
@@ -29,8 +29,8 @@ def decide(locked: Locked, action: Action, by: str) -> None:
     if isinstance(action, actions.Cancel):
         _note(locked, decision)
         lifecycle.stop(locked, Finish("cancelled", "The human cancelled the campaign."))
-    elif waiting is None or waiting.reason == "budget":
-        _about_budget(locked, decision, waiting)
+    elif waiting is None or waiting.reason in ("budget", "failures"):
+        _in_mid_phase(locked, papers, decision)
     else:
         protocol, record = PROTOCOLS[row.kind], campaigns.record(locked.sql, row, papers)
         decision = decision.model_copy(update={"action": protocol.admit(record, action)})
@@ -39,23 +39,29 @@ def decide(locked: Locked, action: Action, by: str) -> None:
         move = protocol.decide(record)
         if isinstance(move, Open):
             _resume(locked)
-            locked.request_advance()
         else:
             advance.rest(locked, record, move, papers.outcome)
 
 
-def _about_budget(locked: Locked, decision: Decision, waiting: Waiting | None) -> None:
-    action = decision.action
-    _note(locked, decision.model_copy(update={"about": "budget"}))
-    if not isinstance(action, actions.Extend):
-        lifecycle.stop(locked, Finish("rejected", "The human ended the campaign when its budget ran out."))
+def _in_mid_phase(locked: Locked, papers: Papers, decision: Decision) -> None:
+    row, action, waiting = locked.row, decision.action, papers.outcome.waiting if papers.outcome else None
+    _note(locked, decision.model_copy(update={"about": "running"}))
+    if isinstance(action, actions.Reject):
+        lifecycle.stop(locked, Finish("rejected", "The human ended the campaign before it had a result."))
         return
-    if not (action.usd or action.tokens or action.minutes or (action.rounds and not waiting)):
+    if isinstance(action, actions.Extend) and not (
+        action.usd or action.tokens or action.minutes or (action.rounds and not waiting)
+    ):
         raise BadInput(f"say how much to add: usd, tokens or minutes. {waiting.message if waiting else ''}".strip())
+    if waiting and waiting.reason == "failures":
+        failed = [turn.id for turn in campaigns.record(locked.sql, row, papers).phases[-1].turns if turn.mendable]
+        turns.reopen(locked.sql, failed)
+        row.open_turns = len(failed)
+    row.shortfall = None
     if waiting:
         _resume(locked)
-    locked.row.shortfall = None
-    locked.send(turns.wake(locked.sql, locked.row.id, "budget"))
+    elif row.state == "running":
+        locked.send(turns.wake(locked.sql, row.id, "human"))
 
 
 def _note(locked: Locked, decision: Decision) -> None:
@@ -70,4 +76,5 @@ def _note(locked: Locked, decision: Decision) -> None:
 
 def _resume(locked: Locked) -> None:
     campaigns.set_outcome(locked.sql, locked.row.id, None)
-    locked.enter("running")
+    locked.enter("queued")
+    locked.request_advance()

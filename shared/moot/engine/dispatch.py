@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any, Literal
 
 from celery import Celery
+from celery.exceptions import BackendError
 from kombu.exceptions import KombuError
 from redis import RedisError
 
@@ -21,7 +22,7 @@ Cause = Literal["request", "chord", "sweeper"]
 def _best_effort() -> Iterator[None]:
     try:
         yield
-    except (KombuError, RedisError, OSError) as error:
+    except (KombuError, BackendError, RedisError, OSError) as error:
         log.warning("a task was not sent, and is left to the sweeper: %s", error)
 
 
@@ -29,8 +30,8 @@ class Dispatcher:
     def __init__(self, app: Celery) -> None:
         self.app = app
 
-    def _advance(self, campaign_id: str, cause: Cause) -> Any:
-        return self.app.signature(ADVANCE, args=(campaign_id, cause), immutable=True)
+    def _advance(self, campaign_id: str, cause: Cause, shown: str = "advance") -> Any:
+        return self.app.signature(ADVANCE, args=(campaign_id, cause), immutable=True, shadow=shown)
 
     def advance(self, campaign_id: str, cause: Cause) -> None:
         with _best_effort():
@@ -53,9 +54,10 @@ class Dispatcher:
                     queue=ticket.queue,
                     group_id=ticket.chord_id,
                     group_index=ticket.chord_index,
-                    chord=self._advance(ticket.campaign_id, "chord"),
+                    chord=self._advance(ticket.campaign_id, "chord", f"phase: {ticket.phase_name}"),
+                    shadow=f"turn: {ticket.phase_name}",
                 )
 
-    def inquire(self, inquiry_id: str) -> None:
+    def inquire(self, inquiry_id: str, queue: str) -> None:
         with _best_effort():
-            self.app.send_task(INQUIRY, args=(inquiry_id,))
+            self.app.send_task(INQUIRY, args=(inquiry_id,), queue=queue, shadow="inquiry")

@@ -2,13 +2,15 @@
 
 from typing import Any
 
+from moot import routing
 from moot.document import Campaign, Listed, MemberFailure, MemberView, Page, PhaseView, TurnView
 from moot.protocol import ledger
 from moot.protocol.councils import PROTOCOLS
-from moot.protocol.record import Record
-from moot.store import campaigns
+from moot.protocol.record import ACTIVE, Record
+from moot.store import campaigns, fleet, owners
 from moot.store.campaigns import CampaignRow, Papers
 from moot.store.database import Sql
+from moot.text import count
 
 
 def _listed(row: CampaignRow) -> dict[str, Any]:
@@ -21,6 +23,19 @@ def page(sql: Sql, owner: str, before: str | None, limit: int) -> Page:
     return Page(campaigns=listed, next=listed[-1].id if len(rows) > limit else None)
 
 
+def obstacle(sql: Sql, row: CampaignRow) -> str | None:
+    """Why a campaign that should be at work is not."""
+    if row.state not in ACTIVE:
+        return None
+    if not fleet.alive(sql):
+        return "Waiting for a worker: none is running."
+    if queues := [queue for queue in fleet.unserved(sql, row.id) if queue != routing.CONTROL]:
+        return f"Waiting for a worker that has {', and one that has '.join(map(routing.describe, queues))}."
+    if row.state == "queued" and (limit := owners.running_limit_reached(sql, row.owner)) is not None:
+        return f"Waiting its turn: the operator lets {row.owner} run {count(limit, 'campaign')} at once."
+    return None
+
+
 def document(sql: Sql, owner: str, campaign_id: str) -> Campaign:
     row = campaigns.get(sql, campaign_id, owner)
     papers = campaigns.papers(sql, row.id)
@@ -29,7 +44,7 @@ def document(sql: Sql, owner: str, campaign_id: str) -> Campaign:
     return Campaign(
         **_listed(row),
         question=papers.spec.question,
-        reason=outcome.reason if outcome else None,
+        reason=outcome.reason if outcome else obstacle(sql, row),
         waiting=outcome.waiting if outcome else None,
         members=tuple(_member(record, papers, index) for index in range(len(papers.spec.members))),
         phases=tuple(

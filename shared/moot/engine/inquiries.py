@@ -2,50 +2,77 @@
 
 import time
 import uuid
+from collections.abc import Callable
 
+from moot import routing
+from moot.engine.dispatch import Dispatcher
 from moot.engine.runtime import Runtime
 from moot.errors import BadInput, Unavailable
-from moot.seating import Seating, Survey
+from moot.seating import CostRange, Seat, Survey
 from moot.shapes import Shape
 from moot.spec import Spec
 from moot.store import fleet
+from moot.store.database import Row, Sql
 
 PATIENCE = 90
 RESEND = 3
 
 
 class Inquiry(Shape):
-    spec: Spec | None = None  # seat this council; with none, survey the worker
+    spec: Spec | None = None  # with none, it asks for a survey of the worker
+    members: tuple[int, ...] = ()  # those of the spec that this worker should check
+    for_campaign: bool = False  # its batch is a campaign that waits for the answer
+
+
+class Checked(Shape):
+    seat: Seat
+    turn_cost: CostRange | None
+    notes: tuple[str, ...]
 
 
 class Response(Shape):
-    seating: Seating | None = None
+    checked: tuple[Checked, ...] = ()
+    sandbox: str | None = None
     survey: Survey | None = None
     refusal: str | None = None
 
 
-def ask(runtime: Runtime, inquiry: Inquiry) -> Response | None:
-    """None when no worker is running."""
-    inquiry_id, started = uuid.uuid4().hex, time.monotonic()
+def collect(sql: Sql, batch: str) -> tuple[list[Response], list[Row]]:
+    """The answers so far, and the inquiries that have none."""
+    rows = fleet.inquiries(sql, batch)
+    return [Response.model_validate(row["answer"]) for row in rows if row["answer"]], [
+        r for r in rows if not r["answer"]
+    ]
+
+
+def send(dispatch: Dispatcher, unanswered: list[Row]) -> None:
+    for row in unanswered:
+        dispatch.inquire(row["id"], row["queue"])
+
+
+def ask(runtime: Runtime, post: Callable[[Sql, str], None]) -> list[Response] | None:
+    """Posts a batch of inquiries and waits. None when a worker that one of them needs is not running."""
+    batch, started, sends = uuid.uuid4().hex, time.monotonic(), 0
     with runtime.database.begin() as sql:
-        if not fleet.alive(sql):
-            return None
-        fleet.add_inquiry(sql, inquiry_id, inquiry.model_dump_json())
-    sends = 0
+        post(sql, batch)
     while (waited := time.monotonic() - started) < PATIENCE:
-        if waited >= RESEND * sends**2:
-            runtime.dispatch.inquire(inquiry_id)
-            sends += 1
-        time.sleep(min(0.01 + waited / 10, 0.25))
         with runtime.database.begin() as sql:
-            row = fleet.inquiry(sql, inquiry_id)
-            if not (row and row["answer"]) and fleet.alive(sql):
-                continue
-            fleet.drop_inquiry(sql, inquiry_id)
-        if not (row and row["answer"]):
-            return None
-        response = Response.model_validate(row["answer"])
-        if response.refusal:
-            raise BadInput(response.refusal)
-        return response
+            responses, unanswered = collect(sql, batch)
+            absent = fleet.unserved(sql, batch)
+            if all(row["queue"] in absent for row in unanswered):
+                fleet.drop_inquiries(sql, batch)
+                return None if unanswered and not any(response.refusal for response in responses) else responses
+        if waited >= RESEND * sends**2:
+            send(runtime.dispatch, unanswered)
+            sends += 1
+        time.sleep(min(0.015 + waited / 10, 0.25))
     raise Unavailable(f"no worker answered within {PATIENCE} s, and nothing was spent; see the workers' logs")
+
+
+def survey(runtime: Runtime) -> Survey | None:
+    """Of any one worker."""
+    question = Inquiry().model_dump_json()
+    responses = ask(runtime, lambda sql, batch: fleet.add_inquiry(sql, batch, 0, routing.CONTROL, question))
+    if responses and responses[0].refusal:
+        raise BadInput(responses[0].refusal)
+    return responses[0].survey if responses else None

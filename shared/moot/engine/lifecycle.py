@@ -1,26 +1,29 @@
 """A turn's changes of state, and what each means for its campaign."""
 
 from moot.engine import advance, budget
+from moot.engine.budget import Delay
 from moot.engine.runtime import Locked
-from moot.protocol.record import Failure, Finish, Result, Waiting
-from moot.store import campaigns, turns
-from moot.store.turns import Lease, Wait
+from moot.protocol.record import Failure, Finish, Result, SetAside, Waiting
+from moot.store import campaigns, journal, turns
+from moot.store.turns import Lease
 
 RECHECK_SECONDS = 10  # a wait that something else should end is looked at again after this long
 
 
-def claim(locked: Locked, turn_id: str, worker_id: str, providers: list[str]) -> Lease | None:
-    lease = turns.claim(locked.sql, locked.row, turn_id, worker_id, providers)
+def claim(locked: Locked, turn_id: str, worker_id: str, queues: list[str], *, take_over: bool) -> Lease | None:
+    lease = turns.claim(locked.sql, locked.row, turn_id, worker_id, queues, take_over=take_over)
     if lease:
-        locked.emit("turn.started", turn=turn_id, member=lease.summons.seat.name, resumed=lease.token > 1)
-        if lease.token > 1:
+        member = lease.summons.seat.name
+        locked.emit("turn.started", turn=turn_id, member=member, resumed=lease.token > 1, took_over=lease.took_over)
+        if lease.took_over:
             budget.write_off(locked, turn_id)
     return lease
 
 
-def park(locked: Locked, lease: Lease, wait: Wait, seconds: float = RECHECK_SECONDS, why: str | None = None) -> None:
-    turns.park(locked.sql, lease.turn_id, wait, None if wait == "budget" else seconds)
-    locked.emit("turn.waiting", turn=lease.turn_id, member=lease.summons.seat.name, waits_for=wait, why=why)
+def park(locked: Locked, lease: Lease, delay: Delay) -> None:
+    seconds = None if delay.wait == "human" else RECHECK_SECONDS if delay.seconds is None else delay.seconds
+    turns.park(locked.sql, lease.turn_id, delay.wait, seconds)
+    locked.emit("turn.waiting", turn=lease.turn_id, member=lease.summons.seat.name, waits_for=delay.wait, why=delay.why)
     _ask_for_budget(locked)
 
 
@@ -43,19 +46,39 @@ def settle(locked: Locked, lease: Lease, result: Result) -> None:
 def _ask_for_budget(locked: Locked) -> None:
     """Once every turn that the budget could pay for has finished."""
     row = locked.row
-    if row.shortfall and set(turns.unsettled(locked.sql, row.id).values()) == {"budget"}:
+    if row.shortfall and set(turns.unsettled(locked.sql, row.id).values()) == {"human"}:
         record = campaigns.record(locked.sql, row, campaigns.papers(locked.sql, row.id))
         message = f"{row.shortfall} All finished work is kept."
-        advance.rest(locked, record, Waiting(reason="budget", message=message, actions=("extend", "reject")))
+        actions = ("extend", "retry", "reject") if row.owner_capped else ("extend", "reject")
+        advance.rest(locked, record, Waiting(reason="budget", message=message, actions=actions))
+
+
+def time_out(locked: Locked) -> None:
+    """At the deadline, calls and sandboxes stop at once. Their turns keep their journals and wait for the human."""
+    row = locked.row
+    if row.state == "running" and row.open_turns and (shortfall := budget.out_of_time(row)):
+        row.shortfall = shortfall
+        for turn_id in turns.unsettled(locked.sql, row.id):
+            turns.park(locked.sql, turn_id, "human", None)
+            budget.write_off(locked, turn_id)
+        locked.afterwards.append(locked.bus.announce_stop)
+        _ask_for_budget(locked)
+
+
+def cut_short(locked: Locked, turn_id: str, failure: Failure) -> Result:
+    text = journal.unread_answer(locked.sql, turn_id)
+    unread = [SetAside(reason="its answer, whose checks were not finished", text=text)] if text else []
+    return Result(failure=failure, set_aside=tuple(unread))
 
 
 def stop(locked: Locked, end: Finish) -> None:
     """Ends a campaign wherever it stands. Its running turns lose their leases; finished answers are kept."""
     for turn_id in turns.unsettled(locked.sql, locked.row.id):
         turns.settle(
-            locked.sql, turn_id, Result(failure=Failure(cause="stopped", message="stopped before it answered"))
+            locked.sql, turn_id, cut_short(locked, turn_id, Failure(cause="stopped", message="it was stopped"))
         )
         budget.write_off(locked, turn_id)
     locked.row.open_turns = 0
-    record = advance.lift_barrier(locked, campaigns.papers(locked.sql, locked.row.id), "request")
-    advance.rest(locked, record, end)
+    locked.afterwards.append(locked.bus.announce_stop)
+    record = campaigns.record(locked.sql, locked.row, campaigns.papers(locked.sql, locked.row.id))
+    advance.rest(locked, advance.lift_barrier(locked, record, "request"), end)

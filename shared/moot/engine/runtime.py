@@ -23,10 +23,11 @@ class LeaseLost(Exception):
 class Locked:
     """One transaction on one campaign. Its events are published, and its tasks sent, only after it commits."""
 
-    def __init__(self, sql: Sql, row: CampaignRow, dispatch: Dispatcher) -> None:
+    def __init__(self, sql: Sql, row: CampaignRow, runtime: "Runtime") -> None:
         self.sql = sql
         self.row = row
-        self.dispatch = dispatch
+        self.dispatch = runtime.dispatch
+        self.bus = runtime.bus
         self.events: list[str] = []
         self.afterwards: list[Callable[[], None]] = []
 
@@ -58,7 +59,7 @@ class Runtime:
     @contextmanager
     def change(self, lock: Callable[[Sql], CampaignRow]) -> Iterator[Locked]:
         with self.database.begin() as sql:
-            locked = Locked(sql, lock(sql), self.dispatch)
+            locked = Locked(sql, lock(sql), self)
             before = campaigns.counters(locked.row)
             yield locked
             if campaigns.counters(locked.row) != before:

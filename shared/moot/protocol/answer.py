@@ -47,7 +47,7 @@ class CheckFile(Part):
 class Check(Part):
     files: tuple[CheckFile, ...] = Field(default=(), description="For this check alone.")
     command: str
-    exit_code: int = Field(default=0, description="The exit code that you predict.")
+    exit_code: int = Field(default=0, ge=-255, le=255, description="The exit code that you predict.")
     output_contains: str = Field(default="", description="Exact text that you predict in the output.")
 
 

@@ -13,6 +13,7 @@ from moot.spec import Kind, Spec
 class Protocol:
     version: int
     decide: Callable[[Record], Move]
+    stalled: Callable[[Record], Waiting | None]  # holds a barrier down, so that failed turns can be retried
     admit: Callable[[Record, Action], Action]  # completes a decision of the human's, or refuses it
     prompts: Callable[[Record, Open], dict[str, Prompt]]
     objections: Callable[[Record], list[Objection]]
@@ -25,6 +26,7 @@ PROTOCOLS: dict[Kind, Protocol] = {
     "plan": Protocol(
         version=1,
         decide=rules.decide,
+        stalled=rules.stalled,
         admit=rules.admit,
         prompts=prompts.for_phase,
         objections=rules.objections,

@@ -1,5 +1,7 @@
 """How evidence becomes a grade. Only the engine's own reruns lead to `confirmed`."""
 
+import re
+from collections.abc import Container
 from typing import Literal
 
 from moot.protocol.answer import Check, Claim
@@ -10,6 +12,7 @@ Grade = Literal["confirmed", "inspected", "asserted", "blocked", "contradicted"]
 
 MIN_QUOTE = 8
 CANNOT_START = (126, 127)  # the shell's codes for a program that it cannot find or execute
+_MISSING = re.compile(r"sh: (?:(?:line )?\d+: )?(\S{1,80}): (?:command )?not found|: No module named '?(\w+)")
 
 
 class Run(Shape):
@@ -50,13 +53,16 @@ def flaw(check: Check) -> str | None:
     return None
 
 
-def observe(check: Check, exit_code: int | None, output: str, cap: str | None) -> Run:
+def observe(check: Check, exit_code: int | None, output: str, cap: str | None, own: Container[str] = ()) -> Run:
+    """`own` holds the names of the project's modules, whose absence would be news about the project."""
     matched = cap is None and exit_code == check.exit_code and check.output_contains in output
     trouble = None
     if cap:
         trouble = f"it hit the sandbox's {cap} cap"
     elif exit_code in CANNOT_START and not matched:
         trouble = f"its command could not start (exit {exit_code})"
+    elif not matched and (missing := _MISSING.search(output)) and (name := missing[1] or missing[2]) not in own:
+        trouble = f"the sandbox has no {name}; a toolchain or an image can provide it"
     return Run(exit_code=exit_code, output=output, matched=matched, trouble=trouble)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 QUORUM = 2
 
+_TUNED = ("instruct", "it", "chat", "meta")
 _PREFIX = re.compile(r"^((us|eu|apac|global)\.)?(anthropic|openai|google|meta|amazon|mistral|cohere|deepseek)\.")
 _SUFFIX = re.compile(
     r"([-@](20\d\d-?\d\d-?\d\d|\d\d-20\d\d|\d\d-\d\d|latest|preview|exp|00\d|v\d+:\d+)"
@@ -18,7 +19,9 @@ def identity(model: str) -> str:
     name = _PREFIX.sub("", model.strip().lower().rpartition("/")[2][:300])
     while (shorter := _SUFFIX.sub("", name)) != name:
         name = shorter
-    return re.sub(r"[-._: ]+", "-", name)
+    # Gateways also reorder a name, as in claude-4.5-sonnet, and may or may not say that it is tuned for chat.
+    pieces = [piece for piece in re.findall(r"\d+[bm]?\b|\d+|[^\W\d]+", name.replace("_", "-")) if piece not in _TUNED]
+    return "-".join(sorted(p for p in pieces if not p.isdigit()) + [p for p in pieces if p.isdigit()])
 
 
 def distinct(models: Iterable[str | None]) -> int:

@@ -20,6 +20,8 @@ class GradedClaim(Shape):
     id: str
     member: str
     phase: int
+    turn: str
+    position: int
     statement: str
     grade: Grade
     status: Literal["standing", "disputed", "refuted"]
@@ -44,7 +46,7 @@ def claims(record: Record) -> dict[str, GradedClaim]:
 
     ledger: dict[str, GradedClaim] = {}
     for phase, turn, answer in answers:
-        for claim, finding in zip(answer.claims, turn.findings, strict=True):
+        for position, (claim, finding) in enumerate(zip(answer.claims, turn.findings, strict=True)):
             name = f"C{len(ledger) + 1}"
             if finding is None or (finding.grade == "confirmed" and finding.evidence is None):
                 finding = LOST
@@ -59,6 +61,8 @@ def claims(record: Record) -> dict[str, GradedClaim]:
                 id=name,
                 member=turn.member,
                 phase=phase.number,
+                turn=turn.id,
+                position=position,
                 statement=claim.statement,
                 grade=grade,
                 status="refuted" if grade == "contradicted" else "disputed" if disputes else "standing",

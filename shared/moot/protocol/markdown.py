@@ -7,15 +7,19 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from moot.protocol.grades import excerpt
 from moot.text import count, dollars, one_line, printable
 
-_FENCED = re.compile(r"^ *```([\w+-]*) *\n(.*?)\n *``` *$", re.M | re.S)
+_FENCE = re.compile(r" *```([\w+-]*) *")
 # A backslash escape or a code span, which stay as they are; or what would open HTML, an image or a longer span.
-_INLINE = re.compile(r"\\.|(?<!`)(`+)[^`]+\1(?!`)|(?P<live><(?=[A-Za-z/!?])|(?<=!)\[|`)")
-_BLOCK = re.compile(r"^([-+*\d.) \t]*?)(#|>|~~~|[=-]+\s*$)")
+_INLINE = re.compile(r"\\.|(?<!`)(`{1,8})[^`]{1,2000}+\1(?!`)|(?P<live><(?=[A-Za-z/!?])|(?<=!)\[|`)")
+_LIST_MARKS = "-+*0123456789.) \t"
 
 
-def _inert(text: str) -> str:
-    text = _INLINE.sub(lambda match: f"\\{match[0]}" if match["live"] else match[0], text)
-    return _BLOCK.sub(r"\1\\\2", text)
+def _inert(row: str) -> str:
+    row = _INLINE.sub(lambda match: f"\\{match[0]}" if match["live"] else match[0], row)
+    rest = row.lstrip(_LIST_MARKS)
+    if rest.startswith(("#", ">", "~~~")):
+        return f"{row[: -len(rest)]}\\{rest}"
+    before = row.rstrip().rstrip("=-")  # an underline would make a heading of the row above
+    return f"{before}\\{row[len(before) :]}" if before != row.rstrip() and not before.strip(_LIST_MARKS) else row
 
 
 def line(text: str) -> str:
@@ -39,12 +43,13 @@ def code(text: str, language: str = "") -> str:
 
 def prose(text: str) -> str:
     """Keeps lines, lists and code blocks, but no headings, HTML or images."""
-    pieces = _FENCED.split(printable(text).strip())
-    for index in range(0, len(pieces), 3):
-        pieces[index] = "\n".join(_inert(row) for row in pieces[index].split("\n"))
-        if index:
-            pieces[index - 2 : index] = ["", code(pieces[index - 1], pieces[index - 2])]
-    return "".join(pieces)
+    rows = printable(text).strip().split("\n")
+    fences = [(number, fence[1]) for number, row in enumerate(rows) if (fence := _FENCE.fullmatch(row))]
+    shown, done = [], 0
+    for (start, language), (end, _) in zip(fences[::2], fences[1::2], strict=False):
+        shown += [*map(_inert, rows[done:start]), code("\n".join(rows[start + 1 : end]), language)]
+        done = end + 1
+    return "\n".join([*shown, *map(_inert, rows[done:])])
 
 
 def templates(package: str) -> Environment:

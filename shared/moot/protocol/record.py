@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from moot.actions import Decision
-from moot.protocol.answer import Alternative, Answer, Check
+from moot.protocol.answer import Alternative, Answer
 from moot.protocol.grades import Finding
 from moot.shapes import Shape
 from moot.snapshot.overview import Overview
@@ -18,6 +18,9 @@ State = Literal[
 ]  # fmt: skip
 ACTIVE = ("queued", "running")
 UNFINISHED = (*ACTIVE, "needs_human", "ready")
+
+
+MENDABLE = ("outage", "rate_limit", "timeout", "key", "credit", "worker")  # causes that say nothing about the member
 
 
 class Failure(Shape):
@@ -63,6 +66,12 @@ class Turn:
     @property
     def answer(self) -> Answer | None:
         return self.result.answer if self.result else None
+
+    @property
+    def mendable(self) -> Failure | None:
+        """A failure that the human can mend, and then retry."""
+        failure = self.result.failure if self.result else None
+        return failure if failure and failure.cause in MENDABLE else None
 
 
 @dataclass(frozen=True)
@@ -119,7 +128,7 @@ class BlockingQuestion(Shape):
 class Waiting(Shape):
     """What the human is needed for."""
 
-    reason: Literal["questions", "rounds", "budget", "ready"]
+    reason: Literal["questions", "rounds", "budget", "failures", "ready"]
     message: str
     actions: tuple[str, ...]
     questions: tuple[BlockingQuestion, ...] = ()
@@ -154,7 +163,7 @@ class Passage(Shape):
 class Prompt(Shape):
     system: str
     passages: tuple[Passage, ...]
-    claims: dict[str, Check | None]  # the earlier claims that the member may cite, with their checks
+    claims: dict[str, tuple[str, int]]  # the earlier claims that it may cite: each one's turn, and place in that turn
 
 
 class Deliverable(Shape):

@@ -4,8 +4,24 @@ from dataclasses import dataclass
 from typing import Literal
 
 from moot.store.database import Sql
+from moot.store.owners import THIS_MONTH
 
 Ending = Literal["answered", "failed", "lost"]
+
+RATE_WINDOW = "interval '60 s'"
+_SUMS = ("calls", "lost_calls", "unpriced_calls", "input_tokens", "output_tokens", "cost")
+_END = f"""
+    WITH ended AS (
+        UPDATE calls SET state = %(state)s, ended_at = clock_timestamp(), input_tokens = %(input_tokens)s,
+            output_tokens = %(output_tokens)s, cached_tokens = %(cached_tokens)s, cost = %(cost)s,
+            estimated = %(estimated)s
+        WHERE id = %(id)s AND state = 'open' RETURNING *
+    )
+    INSERT INTO spend (owner, month, campaign_id, {", ".join(_SUMS)})
+    SELECT %(owner)s, {THIS_MONTH}, %(campaign)s, %(calls)s, (state = 'lost')::int, (cost IS NULL)::int, input_tokens,
+           output_tokens, coalesce(cost, 0) FROM ended
+    ON CONFLICT (owner, month, campaign_id) DO UPDATE
+    SET {", ".join(f"{name} = spend.{name} + excluded.{name}" for name in _SUMS)}"""
 
 
 @dataclass(frozen=True)
@@ -37,16 +53,17 @@ def add(sql: Sql, call: Call) -> None:
     )
 
 
-def end(sql: Sql, call: Call, ending: Ending, charge: Charge) -> bool:
-    """Whether it was still open."""
+def end(sql: Sql, call: Call, ending: Ending, charge: Charge, owner: str, campaign_id: str) -> bool:
+    """Whether it was still open. The charge also goes on the owner's account for the month."""
     return bool(
         sql.run(
-            """UPDATE calls SET state = %(state)s, ended_at = now(), input_tokens = %(input_tokens)s, cost = %(cost)s,
-                   output_tokens = %(output_tokens)s, cached_tokens = %(cached_tokens)s, estimated = %(estimated)s
-               WHERE id = %(id)s AND state = 'open'""",
+            _END,
             vars(charge),
             id=call.id,
             state=ending,
+            owner=owner,
+            campaign=campaign_id,
+            calls=int(ending == "answered" or charge.estimated),
         )
     )
 
@@ -64,6 +81,32 @@ def lock_slots(sql: Sql, provider: str) -> None:
     sql.lock(f"slots {provider}")
 
 
-def slots_taken(sql: Sql, provider: str) -> int:
-    row = sql.one("SELECT count(*) FROM calls WHERE provider = %(provider)s AND state = 'open'", provider=provider)
-    return int(row["count"])
+def slots_taken(sql: Sql, provider: str, turn_id: str) -> int:
+    """By open calls, and by other turns that a slot is being kept for."""
+    row = sql.one(
+        """SELECT (SELECT count(*) FROM calls WHERE provider = %(provider)s AND ended_at IS NULL)
+                + (SELECT count(*) FROM turns WHERE provider = %(provider)s AND slot_until > now() AND id <> %(turn)s)
+           AS taken""",
+        provider=provider,
+        turn=turn_id,
+    )
+    return int(row["taken"])
+
+
+@dataclass(frozen=True)
+class Minute:
+    """A call counts until a minute after it has ended, since it may have reached the provider at any time before."""
+
+    requests: int
+    tokens: int
+    frees_in: float  # seconds until the first of them stops counting
+
+
+def last_minute(sql: Sql, provider: str) -> Minute:
+    row = sql.one(
+        f"""SELECT count(*) AS requests, coalesce(sum(input_tokens + output_tokens), 0)::bigint AS tokens,
+                   extract(epoch FROM coalesce(min(ended_at), now()) + {RATE_WINDOW} - now())::float AS frees_in
+            FROM calls WHERE provider = %(provider)s AND (ended_at IS NULL OR ended_at > now() - {RATE_WINDOW})""",
+        provider=provider,
+    )
+    return Minute(**row)

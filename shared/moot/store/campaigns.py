@@ -9,7 +9,7 @@ from moot.actions import Decision
 from moot.errors import NotFound
 from moot.protocol.charter import Charter
 from moot.protocol.grades import Finding
-from moot.protocol.record import ACTIVE, Deliverable, Phase, Record, Result, State, Turn, Usage, Waiting
+from moot.protocol.record import Deliverable, Phase, Record, Result, State, Turn, Usage, Waiting
 from moot.seating import Seating
 from moot.shapes import Shape
 from moot.spec import Budget, Kind, Spec
@@ -42,6 +42,7 @@ class Counters:
     reserved_cost: int
     crowded: bool
     shortfall: str | None
+    called_at: datetime | None
 
 
 @dataclass(slots=True)
@@ -53,6 +54,7 @@ class CampaignRow(Counters):
     title: str
     seconds: float
     created_at: datetime
+    owner_capped: bool  # the operator limits what its owner spends
 
     @property
     def usage(self) -> Usage:
@@ -87,7 +89,11 @@ class Papers(Shape):
     outcome: Outcome | None = None
 
 
-COLUMNS = ", ".join(f"campaigns.{field.name}" for field in fields(CampaignRow))
+COLUMNS = ", ".join(f"campaigns.{field.name}" for field in fields(CampaignRow)).replace(
+    "campaigns.owner_capped",
+    """EXISTS (SELECT FROM owners WHERE name = campaigns.owner AND coalesce(monthly_cost, monthly_tokens) IS NOT NULL)
+       AS owner_capped""",
+)
 _COUNTERS = [field.name for field in fields(Counters)]
 counters = attrgetter(*_COUNTERS)
 _SAVE = f"""
@@ -179,6 +185,14 @@ def expect_advance(sql: Sql, campaign_id: str) -> None:
     sql.run("UPDATE campaigns SET due_at = now() + interval '2 s', sends = 0 WHERE id = %(id)s", id=campaign_id)
 
 
+def hurry(sql: Sql) -> None:
+    """Ends every back-off, since whatever was sent before may be gone."""
+    sql.run(
+        """UPDATE campaigns SET due_at = now(), sends = 0
+           WHERE id IN (SELECT id FROM campaigns WHERE due_at IS NOT NULL FOR NO KEY UPDATE SKIP LOCKED)"""
+    )
+
+
 def take_overdue(sql: Sql) -> list[str]:
     """Campaigns whose advance never came. Each is put off for longer every time."""
     rows = sql.all(
@@ -189,15 +203,21 @@ def take_overdue(sql: Sql) -> list[str]:
     return [row["id"] for row in rows]
 
 
-def tick(sql: Sql, campaign_ids: list[str], most: float) -> None:
-    """Counts working time. A gap longer than `most` seconds was sleep or an outage, and counts no further."""
-    sql.run(
+def tick(sql: Sql, campaign_ids: list[str], most: float) -> list[str]:
+    """Counts working time, and returns the campaigns that have used theirs up.
+
+    A gap longer than `most` seconds was sleep or an outage, and counts no further.
+    """
+    rows = sql.all(
         """UPDATE campaigns SET ticked_at = now(),
                seconds = seconds + greatest(0, least(extract(epoch FROM now() - ticked_at), %(most)s))
-           WHERE id IN (SELECT id FROM campaigns WHERE id = ANY(%(ids)s) FOR NO KEY UPDATE SKIP LOCKED)""",
+           WHERE id IN (
+               SELECT id FROM campaigns WHERE id = ANY(%(ids)s) AND state = 'running' FOR NO KEY UPDATE SKIP LOCKED
+           ) RETURNING id, seconds >= cap_seconds AS over""",
         ids=campaign_ids,
         most=most,
     )
+    return [row["id"] for row in rows if row["over"]]
 
 
 def papers(sql: Sql, campaign_id: str) -> Papers:
@@ -265,13 +285,12 @@ def _turn(row: Row) -> Turn:
     return Turn(row["id"], row["member"], result, tuple(graded.get(position) for position in range(made)))
 
 
-def events(sql: Sql, campaign_id: str, after: int) -> tuple[list[tuple[int, str]], bool]:
-    """A page of events, and whether the campaign was at work just before they were read."""
-    active = get(sql, campaign_id).state in ACTIVE
+def events(sql: Sql, campaign_id: str, after: int) -> list[tuple[int, str]]:
+    """A page of them."""
     rows = sql.all(
         "SELECT seq, body::text FROM events WHERE campaign_id = %(id)s AND seq > %(after)s ORDER BY seq LIMIT %(most)s",
         id=campaign_id,
         after=after,
         most=EVENT_PAGE,
     )
-    return [(row["seq"], row["body"]) for row in rows], active
+    return [(row["seq"], row["body"]) for row in rows]

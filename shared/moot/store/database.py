@@ -13,6 +13,8 @@ from psycopg.types.json import set_json_loads
 Row = dict[str, Any]
 
 POOL_SIZE = 10
+# A server that is cut off, and so never says goodbye, is given up on within seconds.
+PATIENCE: Row = {"connect_timeout": 5, "tcp_user_timeout": 8000, "keepalives_idle": 3, "keepalives_interval": 2}
 # What an outage raises, as opposed to a mistake of ours.
 Down = (
     psycopg.OperationalError,
@@ -22,9 +24,9 @@ Down = (
 )
 
 
-def create_engine(url: str) -> sqlalchemy.Engine:
+def create_engine(url: str, size: int = POOL_SIZE) -> sqlalchemy.Engine:
     def connect() -> psycopg.Connection[Any]:
-        connection = psycopg.connect(url.replace("+psycopg://", "://", 1), connect_timeout=5, client_encoding="utf8")
+        connection = psycopg.connect(url.replace("+psycopg://", "://", 1), client_encoding="utf8", **PATIENCE)
         set_json_loads(orjson.loads, connection)
         # A frozen process must not keep a campaign's lock.
         connection.execute("SET idle_in_transaction_session_timeout = '10s'")
@@ -32,7 +34,7 @@ def create_engine(url: str) -> sqlalchemy.Engine:
         return connection
 
     return sqlalchemy.create_engine(
-        "postgresql+psycopg://", creator=connect, pool_size=POOL_SIZE, max_overflow=0, pool_use_lifo=True
+        "postgresql+psycopg://", creator=connect, pool_size=size, max_overflow=0, pool_use_lifo=True
     )
 
 
@@ -61,8 +63,8 @@ class Sql:
 
 
 class Database:
-    def __init__(self, url: str) -> None:
-        self.engine = create_engine(url)
+    def __init__(self, url: str, size: int = POOL_SIZE) -> None:
+        self.engine = create_engine(url, size)
 
     @contextmanager
     def begin(self) -> Iterator[Sql]:

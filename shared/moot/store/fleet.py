@@ -1,24 +1,45 @@
 """The workers that are alive, their sandboxes, and the inquiries that the API puts to them."""
 
-import orjson
-
 from moot.store.database import Row, Sql
 
 _ALIVE = "seen_at > now() - interval '15 s'"
 
 
-def report(sql: Sql, worker_id: str, host: str, providers: list[str]) -> None:
+def report(sql: Sql, worker_id: str, host: str, home: str, queues: list[str]) -> None:
     sql.run(
-        """INSERT INTO workers VALUES (%(id)s, %(host)s, %(providers)s)
-           ON CONFLICT (id) DO UPDATE SET seen_at = now(), providers = excluded.providers""",
+        """INSERT INTO workers VALUES (%(id)s, %(host)s, %(home)s, %(queues)s)
+           ON CONFLICT (id) DO UPDATE SET seen_at = now(), queues = excluded.queues""",
         id=worker_id,
         host=host,
-        providers=orjson.dumps(providers).decode(),
+        home=home,
+        queues=queues,
     )
 
 
 def leave(sql: Sql, worker_id: str) -> None:
-    sql.run("DELETE FROM workers WHERE id = %(id)s", id=worker_id)
+    """Its row stays for a day, as a sign that campaigns which need its providers are worth queueing."""
+    sql.run("UPDATE workers SET seen_at = now() - interval '1 minute' WHERE id = %(id)s", id=worker_id)
+
+
+def forget_predecessors(sql: Sql, host: str, home: str) -> None:
+    sql.run(f"DELETE FROM workers WHERE host = %(host)s AND home = %(home)s AND NOT {_ALIVE}", host=host, home=home)
+
+
+def queues(sql: Sql) -> dict[str, bool]:
+    """Each queue that some worker has served lately, and whether one does now."""
+    rows = sql.all(f"SELECT queue, bool_or({_ALIVE}) AS served FROM workers, unnest(queues) AS queue GROUP BY queue")
+    return {row["queue"]: row["served"] for row in rows}
+
+
+def unserved(sql: Sql, campaign_id: str) -> list[str]:
+    """The queues in which this campaign has work that no live worker can take."""
+    rows = sql.all(
+        f"""SELECT queue FROM turns WHERE campaign_id = %(id)s AND state <> 'settled'
+            UNION SELECT queue FROM inquiries WHERE batch = %(id)s AND answer IS NULL
+            EXCEPT SELECT unnest(queues) FROM workers WHERE {_ALIVE} ORDER BY queue""",
+        id=campaign_id,
+    )
+    return [row["queue"] for row in rows]
 
 
 def alive(sql: Sql) -> int:
@@ -27,7 +48,7 @@ def alive(sql: Sql) -> int:
 
 def tidy(sql: Sql) -> None:
     sql.run("DELETE FROM workers WHERE seen_at < now() - interval '1 day'")
-    sql.run("DELETE FROM inquiries WHERE created_at < now() - interval '1 hour'")
+    sql.run("DELETE FROM inquiries WHERE created_at < now() - interval '1 day'")
 
 
 def add_sandbox(sql: Sql, name: str, host: str, backend: str, worker_id: str, turn_id: str) -> None:
@@ -58,17 +79,27 @@ def orphaned_sandboxes(sql: Sql, host: str) -> list[Row]:
     )
 
 
-def add_inquiry(sql: Sql, inquiry_id: str, question: str) -> None:
-    sql.run("INSERT INTO inquiries (id, question) VALUES (%(id)s, %(question)s)", id=inquiry_id, question=question)
+def add_inquiry(sql: Sql, batch: str, number: int, queue: str, question: str) -> None:
+    sql.run(
+        "INSERT INTO inquiries (id, batch, queue, question) VALUES (%(id)s, %(batch)s, %(queue)s, %(question)s)",
+        id=f"{batch}-inquiry-{number}",
+        batch=batch,
+        queue=queue,
+        question=question,
+    )
+
+
+def inquiries(sql: Sql, batch: str) -> list[Row]:
+    return sql.all("SELECT id, queue, answer FROM inquiries WHERE batch = %(batch)s ORDER BY id", batch=batch)
 
 
 def inquiry(sql: Sql, inquiry_id: str) -> Row | None:
-    return sql.first("SELECT question, answer FROM inquiries WHERE id = %(id)s", id=inquiry_id)
+    return sql.first("SELECT batch, question, answer FROM inquiries WHERE id = %(id)s", id=inquiry_id)
 
 
 def answer_inquiry(sql: Sql, inquiry_id: str, answer: str) -> None:
     sql.run("UPDATE inquiries SET answer = %(answer)s WHERE id = %(id)s", id=inquiry_id, answer=answer)
 
 
-def drop_inquiry(sql: Sql, inquiry_id: str) -> None:
-    sql.run("DELETE FROM inquiries WHERE id = %(id)s", id=inquiry_id)
+def drop_inquiries(sql: Sql, batch: str) -> None:
+    sql.run("DELETE FROM inquiries WHERE batch = %(batch)s", batch=batch)

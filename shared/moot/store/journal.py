@@ -59,3 +59,14 @@ def add_claim(sql: Sql, turn_id: str, position: int, claim: Claim, finding: Find
 
 def graded(sql: Sql, turn_id: str) -> set[int]:
     return {row["position"] for row in sql.all("SELECT position FROM claims WHERE turn_id = %(turn)s", turn=turn_id)}
+
+
+def claim(sql: Sql, turn_id: str, position: int) -> Claim | None:
+    row = sql.first("SELECT claim FROM claims WHERE turn_id = %(turn)s AND position = %(n)s", turn=turn_id, n=position)
+    return Claim.model_validate(row["claim"]) if row else None
+
+
+def unread_answer(sql: Sql, turn_id: str) -> str | None:
+    """The reply that a turn ends on, if it is an answer: paid for, but not graded to the end."""
+    last = sql.first("SELECT body FROM steps WHERE turn_id = %(turn)s ORDER BY number DESC LIMIT 1", turn=turn_id)
+    return last["body"]["text"] if last and last["body"].get("stop") == "done" else None

@@ -7,11 +7,13 @@ reservations cancel exactly.
 from typing import Any
 
 from sqlalchemy import (
+    ARRAY,
     JSON,
     BigInteger,
     Boolean,
     CheckConstraint,
     Column,
+    Date,
     DateTime,
     Double,
     ForeignKey,
@@ -52,9 +54,39 @@ tokens = Table(
     metadata,
     Column("digest", Text, primary_key=True),
     _required("owner", Text),
-    _required("name", Text),
+    _required("name", Text),  # who holds it; decisions are recorded under this name
+    Column("operator", Boolean, nullable=False, server_default="false"),
     _now("created_at"),
+    Column("revoked_at", Time),
 )
+
+# The operator's caps. An owner without a row, or a null, has none.
+owners = Table(
+    "owners",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("monthly_cost", BigInteger),
+    Column("monthly_tokens", BigInteger),
+    Column("running", Integer),
+)
+
+# What each campaign was charged in each month (UTC). It outlives the campaign, so deleting one frees no allowance.
+spend = Table(
+    "spend",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("month", Date, primary_key=True),
+    Column("campaign_id", Text, primary_key=True),
+    _counter("calls"),
+    _counter("lost_calls"),
+    _counter("unpriced_calls"),
+    _counter("input_tokens"),
+    _counter("output_tokens"),
+    _counter("cost"),
+)
+
+# The operator's settings for the whole service.
+policies = Table("policies", metadata, Column("name", Text, primary_key=True), _required("value", JSON))
 
 blobs = Table(
     "blobs",
@@ -62,6 +94,7 @@ blobs = Table(
     Column("owner", Text, primary_key=True),
     Column("digest", Text, primary_key=True),
     _required("content", LargeBinary),
+    _now("created_at"),
 )
 
 snapshots = Table(
@@ -69,6 +102,8 @@ snapshots = Table(
     metadata,
     Column("owner", Text, primary_key=True),
     Column("id", Text, primary_key=True),
+    _required("tree", Text),
+    _required("digests", ARRAY(Text)),  # the blobs that it needs
     _required("manifest", JSON),
     _required("overview", JSON),
     Column("complete", Boolean, nullable=False, server_default="false"),
@@ -105,7 +140,8 @@ campaigns = Table(
     _counter("reserved_tokens"),
     _counter("reserved_cost"),
     Column("seconds", Double, nullable=False, server_default="0"),
-    _now("ticked_at"),
+    _now("ticked_at"),  # when it last worked, or came to rest
+    Column("called_at", Time),  # when it last got a model call, for taking turns at a provider's slots
     Column("crowded", Boolean, nullable=False, server_default="false"),  # a turn waits on others' reservations
     Column("shortfall", Text),  # why the budget cannot pay for some turn's next call
     _now("created_at"),
@@ -113,6 +149,8 @@ campaigns = Table(
     CheckConstraint("reserved_tokens >= 0 AND reserved_cost >= 0 AND open_turns >= 0", name="campaigns_counts"),
     Index("campaigns_by_owner", "owner", "created_at", "id"),
     Index("campaigns_active", "owner", "fingerprint", postgresql_where=text("state IN ('queued', 'running')")),
+    Index("campaigns_by_snapshot", "owner", "snapshot_id"),
+    Index("campaigns_by_root", "budget_root"),
     Index("campaigns_due", "due_at", postgresql_where=text("due_at IS NOT NULL")),
 )
 
@@ -133,6 +171,7 @@ idempotency_keys = Table(
     Column("owner", Text, primary_key=True),
     Column("key", Text, primary_key=True),
     _part_of("campaign"),
+    Index("idempotency_keys_by_campaign", "campaign_id"),
 )
 
 decisions = Table(
@@ -183,12 +222,20 @@ turns = Table(
     Column("lease_until", Time),
     Column("due_at", Time),  # when the sweeper should send its task again
     _counter("sends"),
+    Column("slot_until", Time),  # a provider's slot is kept for it until then
+    _counter("takeovers"),
+    _counter("deaths"),  # takeovers in a row with no step between them
+    _counter("died_at_step"),
     Column("result", JSON),
+    _now("created_at"),
+    Column("settled_at", Time),
     ForeignKeyConstraint(["campaign_id", "phase"], ["phases.campaign_id", "phases.number"]),
     CheckConstraint("state IN ('queued', 'running', 'waiting', 'settled')", name="turns_state"),
     CheckConstraint("(state = 'settled') = (result IS NOT NULL)", name="turns_result"),
     CheckConstraint("(state = 'waiting') = (waits_for IS NOT NULL)", name="turns_wait"),
     Index("turns_by_campaign", "campaign_id"),
+    Index("turns_by_parent", "parent_id", postgresql_where=text("parent_id IS NOT NULL")),
+    Index("turns_with_slot", "provider", postgresql_where=text("slot_until IS NOT NULL")),
     Index("turns_due", "due_at", postgresql_where=text("due_at IS NOT NULL")),
     Index("turns_waiting_for_slot", "provider", "due_at", postgresql_where=text("waits_for = 'slot'")),
 )
@@ -228,7 +275,7 @@ calls = Table(
     Column("ended_at", Time),
     CheckConstraint("state IN ('open', 'answered', 'failed', 'lost')", name="calls_state"),
     Index("calls_by_turn", "turn_id"),
-    Index("calls_open", "provider", postgresql_where=text("state = 'open'")),
+    Index("calls_by_provider", "provider", "ended_at"),
 )
 
 claims = Table(
@@ -256,7 +303,8 @@ workers = Table(
     metadata,
     Column("id", Text, primary_key=True),
     _required("host", Text),
-    _required("providers", JSON),
+    _required("home", Text),
+    _required("queues", ARRAY(Text)),  # one for each provider and kind of sandbox that it has
     _now("seen_at"),
 )
 
@@ -264,7 +312,10 @@ inquiries = Table(
     "inquiries",
     metadata,
     Column("id", Text, primary_key=True),
+    _required("batch", Text),  # a campaign's id, if the answers are to seat one
+    _required("queue", Text),
     _required("question", JSON),
     Column("answer", JSON),
     _now("created_at"),
+    Index("inquiries_by_batch", "batch"),
 )

@@ -4,8 +4,11 @@ from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
 
 from moot.errors import Unavailable
+from moot.snapshot.secrets import redact
 from moot.store import tokens
 from moot.store.database import Database, Down
 
@@ -18,6 +21,26 @@ def alembic_config() -> Config:
     folder = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "migrations"  # a wheel, or a checkout
     config.set_main_option("script_location", str(folder).replace("%", "%%"))
     return config
+
+
+def require_current(database: Database) -> None:
+    """A process must not touch a schema that is older or newer than its own."""
+    wanted = ScriptDirectory.from_config(alembic_config())
+    try:
+        with database.engine.connect() as connection:
+            found = MigrationContext.configure(connection).get_current_revision()
+    except Down as error:
+        raise _unreachable(error) from error
+    head = wanted.get_current_head()
+    if found == head:
+        return
+    known = found is None or found in {script.revision for script in wanted.walk_revisions()}
+    fix = "run `moot migrate`" if known else "upgrade Moot here"
+    raise Unavailable(f"the database has schema version {found or 'none'}, and this Moot needs {head}; {fix}")
+
+
+def _unreachable(error: Exception) -> Unavailable:
+    return Unavailable(redact(f"cannot reach Postgres: {getattr(error, 'orig', error)}"))
 
 
 def prepare(database_url: str, token: str | None = None) -> None:
@@ -34,6 +57,6 @@ def prepare(database_url: str, token: str | None = None) -> None:
             with database.begin() as sql:
                 tokens.add(sql, token, tokens.Caller(owner=LOCAL_OWNER, name=LOCAL_OWNER))
     except Down as error:
-        raise Unavailable(f"cannot reach Postgres: {getattr(error, 'orig', error)}") from error
+        raise _unreachable(error) from error
     finally:
         database.engine.dispose()

@@ -22,11 +22,13 @@ def add(sql: Sql, owner: str, manifest: Manifest) -> list[str]:
             raise BadInput(f"the manifest gives the wrong size for {entry.path!r}")
     missing = [name for name in sizes if name not in found]
     sql.run(
-        """INSERT INTO snapshots (owner, id, manifest, overview, complete)
-           VALUES (%(owner)s, %(id)s, %(manifest)s, %(overview)s, %(complete)s)
+        """INSERT INTO snapshots (owner, id, tree, digests, manifest, overview, complete)
+           VALUES (%(owner)s, %(id)s, %(tree)s, %(digests)s, %(manifest)s, %(overview)s, %(complete)s)
            ON CONFLICT (owner, id) DO UPDATE SET complete = true WHERE excluded.complete AND NOT snapshots.complete""",
         owner=owner,
         id=manifest.id,
+        tree=manifest.tree,
+        digests=list(sizes),
         manifest=manifest.model_dump_json(),
         overview=Overview.of(manifest).model_dump_json(),
         complete=not missing,

@@ -13,6 +13,7 @@ from typing import Literal
 
 import orjson
 
+from moot import routing
 from moot.protocol.record import Open, Prompt, Result
 from moot.seating import Seat
 from moot.shapes import Shape
@@ -22,7 +23,7 @@ from moot.store.campaigns import CampaignRow
 from moot.store.database import Sql
 
 LEASE_SECONDS = 5
-Wait = Literal["time", "slot", "reserved", "budget"]
+Wait = Literal["time", "slot", "reserved", "human"]
 
 
 class Summons(Shape):
@@ -45,6 +46,7 @@ class Ticket:
     chord_id: str
     chord_index: int
     queue: str
+    phase_name: str
 
 
 @dataclass(frozen=True)
@@ -54,33 +56,37 @@ class Lease:
     owner: str
     token: int
     summons: Summons
+    took_over: bool  # from a holder whose lease had expired
+    deaths: int  # how many holders in a row were lost at this same step
+    slot_kept: bool
 
 
-_TICKET = "id, campaign_id, chord_id, chord_index, queue"
+_TICKET = """id, campaign_id, chord_id, chord_index, queue,
+    (SELECT name FROM phases WHERE (phases.campaign_id, number) = (turns.campaign_id, phase)) AS phase_name"""
 _LEASE = f"lease_until = now() + interval '{LEASE_SECONDS} s', due_at = now() + interval '{LEASE_SECONDS} s'"
 _REQUEUE = "state = 'queued', waits_for = NULL, sends = 0, due_at = now() + interval '2 s'"
 
 
-def open_phase(
-    sql: Sql, campaign_id: str, number: int, move: Open, queue: str, summoned: list[Summons]
-) -> list[Ticket]:
+def open_phase(sql: Sql, campaign_id: str, number: int, move: Open, summoned: list[Summons]) -> list[Ticket]:
     chord_id = f"{campaign_id}-{number}"
-    tickets = [Ticket(f"{chord_id}-{index}", campaign_id, chord_id, index, queue) for index in range(len(summoned))]
+    queues = [routing.queue(summons.seat.provider, summons.sandbox) for summons in summoned]
+    tickets = [Ticket(f"{chord_id}-{n}", campaign_id, chord_id, n, queue, move.name) for n, queue in enumerate(queues)]
     sql.run(
         """WITH phase AS (INSERT INTO phases VALUES (%(campaign)s, %(number)s, %(round)s, %(name)s)),
                 opened AS (UPDATE campaigns SET due_at = NULL WHERE id = %(campaign)s)
            INSERT INTO turns (id, campaign_id, phase, chord_id, chord_index, member, provider, queue, summons,
                               state, due_at)
-           SELECT id, %(campaign)s, %(number)s, %(chord)s, n - 1, member, provider, %(queue)s, summons::json, 'queued',
+           SELECT id, %(campaign)s, %(number)s, %(chord)s, n - 1, member, provider, queue, summons::json, 'queued',
                   now() + interval '2 s'
-           FROM unnest(%(ids)b::text[], %(members)b::text[], %(providers)b::text[], %(summonses)b::text[])
-                WITH ORDINALITY AS new (id, member, provider, summons, n)""",
+           FROM unnest(%(ids)b::text[], %(members)b::text[], %(providers)b::text[], %(queues)b::text[],
+                       %(summonses)b::text[])
+                WITH ORDINALITY AS new (id, member, provider, queue, summons, n)""",
         campaign=campaign_id,
         number=number,
         round=move.round,
         name=move.name,
         chord=chord_id,
-        queue=queue,
+        queues=queues,
         ids=[ticket.id for ticket in tickets],
         members=[summons.seat.name for summons in summoned],
         providers=[summons.seat.provider for summons in summoned],
@@ -89,26 +95,39 @@ def open_phase(
     return tickets
 
 
-def close_phase(sql: Sql, row: CampaignRow) -> bool:
-    """Whether a phase was open."""
-    closing = "UPDATE phases SET closed_at = now() WHERE campaign_id = %(id)s AND number = %(n)s AND closed_at IS NULL"
-    return bool(sql.run(closing, id=row.id, n=row.phase))
+def close_phase(sql: Sql, row: CampaignRow) -> None:
+    sql.run("UPDATE phases SET closed_at = now() WHERE campaign_id = %(id)s AND number = %(n)s", id=row.id, n=row.phase)
 
 
-def claim(sql: Sql, row: CampaignRow, turn_id: str, worker_id: str, providers: list[str]) -> Lease | None:
+def claim(
+    sql: Sql, row: CampaignRow, turn_id: str, worker_id: str, queues: list[str], *, take_over: bool
+) -> Lease | None:
     claimed = sql.first(
         f"""UPDATE turns SET state = 'running', token = token + 1, worker_id = %(worker)s, sends = 0, {_LEASE}
-           WHERE id = %(id)s AND campaign_id = %(campaign)s AND provider = ANY(%(providers)s)
-                 AND (state = 'queued' OR state = 'running' AND lease_until < now())
-           RETURNING token, summons::text""",
+            FROM (SELECT state = 'running' AS took_over FROM turns WHERE id = %(id)s) AS before
+            WHERE id = %(id)s AND campaign_id = %(campaign)s AND queue = ANY(string_to_array(%(queues)s, ' '))
+                  AND (state = 'queued' OR %(take_over)s AND state = 'running' AND lease_until < now())
+            RETURNING token, summons::text, took_over, deaths, slot_until IS NOT NULL AS slot_kept""",
         id=turn_id,
         campaign=row.id,
         worker=worker_id,
-        providers=providers,
+        queues=" ".join(queues),
+        take_over=take_over,
     )
     if claimed is None:
         return None
-    return Lease(turn_id, row.id, row.owner, claimed["token"], Summons.model_validate_json(claimed["summons"]))
+    if claimed["token"] > 1:
+        claimed |= sql.one(
+            """UPDATE turns SET takeovers = takeovers + %(died)s, died_at_step = journal.steps,
+                                deaths = %(died)s + CASE died_at_step WHEN journal.steps THEN deaths ELSE 0 END
+               FROM (SELECT (SELECT count(*) FROM steps WHERE turn_id = %(id)s)
+                          + (SELECT count(*) FROM claims WHERE turn_id = %(id)s) AS steps) AS journal
+               WHERE id = %(id)s RETURNING deaths""",
+            id=turn_id,
+            died=int(claimed["took_over"]),
+        )
+    claimed["summons"] = Summons.model_validate_json(claimed["summons"])
+    return Lease(turn_id, row.id, row.owner, **claimed)
 
 
 def is_settled(sql: Sql, turn_id: str) -> bool:
@@ -146,7 +165,7 @@ def renew(sql: Sql, leases: list[Lease]) -> set[tuple[str, int]]:
 
 def park(sql: Sql, turn_id: str, wait: Wait, seconds: float | None) -> None:
     sql.run(
-        """UPDATE turns SET state = 'waiting', waits_for = %(wait)s, lease_until = NULL,
+        """UPDATE turns SET state = 'waiting', waits_for = %(wait)s, lease_until = NULL, slot_until = NULL,
                             due_at = now() + %(seconds)s::float * interval '1 s'
            WHERE id = %(id)s""",
         id=turn_id,
@@ -164,26 +183,78 @@ def wake(sql: Sql, campaign_id: str, wait: Wait) -> list[Ticket]:
     return [Ticket(**row) for row in rows]
 
 
-def wake_for_slot(sql: Sql, provider: str) -> list[Ticket]:
-    """The turn that has waited longest, in any campaign. It takes no lock that it would have to wait for."""
+def wake_for_slot(sql: Sql, provider: str, campaign_id: str) -> list[Ticket]:
+    """Campaigns take turns: the one that has gone longest without a call is next. It waits for no lock.
+
+    The slot is kept for a turn of another campaign than `campaign_id`, which has just freed it. Within one campaign
+    the turn at work may go on, which spares a local server's cache.
+    """
     rows = sql.all(
-        f"""UPDATE turns SET {_REQUEUE} WHERE id = (
-                SELECT id FROM turns WHERE provider = %(provider)s AND waits_for = 'slot'
-                ORDER BY due_at LIMIT 1 FOR NO KEY UPDATE SKIP LOCKED
+        f"""UPDATE turns SET {_REQUEUE},
+                             slot_until = CASE WHEN campaign_id <> %(campaign)s THEN now() + interval '5 s' END
+            WHERE id = (
+                SELECT turns.id FROM turns JOIN campaigns ON campaigns.id = campaign_id
+                WHERE provider = %(provider)s AND waits_for = 'slot'
+                ORDER BY campaign_id = %(campaign)s, called_at NULLS FIRST, turns.created_at
+                LIMIT 1 FOR NO KEY UPDATE OF turns SKIP LOCKED
             ) RETURNING {_TICKET}""",
         provider=provider,
+        campaign=campaign_id,
     )
     return [Ticket(**row) for row in rows]
 
 
-def take_overdue(sql: Sql) -> list[Ticket]:
-    """Lost messages, expired leases and waits that have run out. Each is put off for longer every time."""
+def use_kept_slot(sql: Sql, turn_id: str) -> None:
+    sql.run("UPDATE turns SET slot_until = NULL WHERE id = %(id)s AND slot_until IS NOT NULL", id=turn_id)
+
+
+def take_overdue(sql: Sql, queues: list[str], *, take_over: bool) -> list[Ticket]:
+    """Lost messages, expired leases and waits that have run out, in these queues.
+
+    A queued turn may merely stand in a long line, so it is put off for longer each time.
+    """
     rows = sql.all(
         f"""UPDATE turns SET state = CASE state WHEN 'waiting' THEN 'queued' ELSE state END, waits_for = NULL,
                              sends = sends + 1, due_at = now() + least(2 + sends * sends, 60) * interval '1 s'
-            WHERE id IN (SELECT id FROM turns WHERE due_at < now() LIMIT 500 FOR NO KEY UPDATE SKIP LOCKED)
-            RETURNING {_TICKET}"""
+            WHERE id IN (
+                SELECT id FROM turns WHERE due_at < now() AND queue = ANY(string_to_array(%(queues)s, ' '))
+                                           AND (state <> 'running' OR %(take_over)s)
+                LIMIT 500 FOR NO KEY UPDATE SKIP LOCKED
+            ) RETURNING {_TICKET}""",
+        queues=" ".join(queues),
+        take_over=take_over,
     )
+    return [Ticket(**row) for row in rows]
+
+
+def hurry(sql: Sql) -> None:
+    """Ends every back-off, since whatever was sent before may be gone."""
+    sql.run(
+        """UPDATE turns SET due_at = now(), sends = 0 WHERE id IN (
+               SELECT id FROM turns WHERE due_at > now() AND (state = 'queued' OR lease_until < now())
+               FOR NO KEY UPDATE SKIP LOCKED
+           )"""
+    )
+
+
+def reopen(sql: Sql, turn_ids: list[str]) -> None:
+    """Failed turns wait again, with their journals, to go on from where they failed."""
+    sql.run(
+        """UPDATE turns SET state = 'waiting', waits_for = 'human', result = NULL, settled_at = NULL, deaths = 0
+           WHERE id = ANY(%(ids)s)""",
+        ids=turn_ids,
+    )
+
+
+def regroup(sql: Sql, campaign_id: str, chord_id: str) -> list[Ticket]:
+    """Wakes the turns that waited for the human into a chord of their own, since their first may be long gone."""
+    rows = sql.all(
+        f"""UPDATE turns SET {_REQUEUE}, chord_id = %(chord)s WHERE campaign_id = %(id)s AND waits_for = 'human'
+            RETURNING {_TICKET}""",
+        id=campaign_id,
+        chord=chord_id,
+    )
+    sql.run("UPDATE campaigns SET due_at = NULL WHERE id = %(id)s", id=campaign_id)
     return [Ticket(**row) for row in rows]
 
 
@@ -194,7 +265,8 @@ def unsettled(sql: Sql, campaign_id: str) -> dict[str, Wait | None]:
 
 def settle(sql: Sql, turn_id: str, result: Result) -> None:
     sql.run(
-        """UPDATE turns SET state = 'settled', result = %(result)s, waits_for = NULL, lease_until = NULL, due_at = NULL
+        """UPDATE turns SET state = 'settled', result = %(result)s, waits_for = NULL, lease_until = NULL, due_at = NULL,
+                            slot_until = NULL, settled_at = now()
            WHERE id = %(id)s""",
         id=turn_id,
         result=result.model_dump_json(exclude_defaults=True),

@@ -32,7 +32,7 @@ def _evidence(check: Check, runner: Commands) -> Evidence:
     first = runner.run(check.command, files, keep_changes=True)
     second = first if first.cap == "time" else runner.run(check.command, files)  # no second wait for the same verdict
     outcomes = (first,) if second is first else (first, second)
-    runs = tuple(_kept(check, grades.observe(check, o.exit_code, o.output, o.cap)) for o in outcomes)
+    runs = tuple(_kept(check, grades.observe(check, o.exit_code, o.output, o.cap, project.modules)) for o in outcomes)
     control = None
     if summons.snapshot and all(run.matched for run in runs):
         bare = runner.run(check.command, files, without_project=True)
@@ -48,8 +48,11 @@ def _evidence(check: Check, runner: Commands) -> Evidence:
 
 
 def _differs(project: Project, path: str, file: File | None) -> bool:
-    """Whether a file of the project's own has other content now."""
-    return path in project.entries and (file is None or digest(file.content) != project.entries[path].digest)
+    """Whether a file of the project's own has other content now, or is hidden by a package of its name."""
+    if path in project.entries:
+        return file is None or digest(file.content) != project.entries[path].digest
+    package, _, name = path.rpartition("/")
+    return name == "__init__.py" and f"{package}.py" in project.entries
 
 
 def _kept(check: Check, run: Run) -> Run:

@@ -1,32 +1,43 @@
 """Sends again whatever is overdue, and clears up after workers that died on this host."""
 
-import itertools
+from redis import RedisError
 
 from moot.store import campaigns, fleet, turns
 from moot_workers import sandbox
 from moot_workers.tools import project
 from moot_workers.worker import Worker
 
-CLEAR_EVERY = 15
+CLEAR_SECONDS = 10
+CANARY = "moot:canary"  # a key that is gone whenever Redis has lost its data
 
 
 class Sweeper:
     def __init__(self, worker: Worker) -> None:
         self.worker = worker
-        self.sweeps = itertools.count(1)
+        self.doubtful = True  # tasks may have been lost since they were last sent
 
     def sweep(self) -> None:
-        runtime = self.worker.runtime
-        with runtime.database.begin() as sql:
-            stalled, tickets = campaigns.take_overdue(sql), turns.take_overdue(sql)
+        worker, runtime = self.worker, self.worker.runtime
+        try:
+            self.doubtful |= bool(runtime.bus.redis.set(CANARY, "", nx=True))
+            sending = not worker.stopping.is_set()
+        except RedisError:
+            self.doubtful, sending = True, False
+        with worker.duty_database.begin() as sql:
+            if sending and self.doubtful:
+                campaigns.hurry(sql)
+                turns.hurry(sql)
+            stalled = campaigns.take_overdue(sql) if sending else []
+            tickets = turns.take_overdue(sql, worker.queues if sending else [], take_over=worker.may_take_over)
+        worker.note_contact()
+        self.doubtful &= not sending
         runtime.dispatch.send(tickets)
         for campaign_id in stalled:
             runtime.dispatch.advance(campaign_id, "sweeper")
-        if next(self.sweeps) % CLEAR_EVERY == 0:
-            self._clear()
 
-    def _clear(self) -> None:
+    def clear(self) -> None:
         worker, database = self.worker, self.worker.runtime.database
+        worker.refresh()
         project.prune(worker.settings)
         with database.begin() as sql:
             fleet.tidy(sql)

@@ -9,7 +9,7 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from moot.settings import Settings
@@ -32,6 +32,11 @@ class Project:
     entries: dict[str, Entry]
     root: Path
     history: str | None
+
+    @cached_property
+    def modules(self) -> frozenset[str]:
+        paths = (path.removesuffix(".py") for path in self.entries if path.endswith(".py"))
+        return frozenset(name for path in paths for name in path.split("/"))
 
     def resolve(self, path: str) -> str:
         """A path as members write it, as the manifest has it. Links are followed within the manifest alone."""

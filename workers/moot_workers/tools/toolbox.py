@@ -54,7 +54,7 @@ class Recall(Part):
     """Fetch text that was cut from your view."""
 
     ref: str
-    offset: int = 0
+    offset: int = Field(default=0, ge=0, le=2**31)
 
 
 TOOLS: dict[str, type[Part]] = {"list": List, "read": Read, "search": Search, "run": Run, "recall": Recall}
@@ -129,12 +129,12 @@ class Toolbox:
             case Run():
                 return self._run(tool.command, reference(tool.claim), {} if tool.fresh else self.workspace())
         assert isinstance(tool, Recall)
-        return self._recall(tool.ref.strip().upper(), max(tool.offset, 0))
+        return self._recall(tool.ref.strip().upper(), tool.offset)
 
     def _run(self, command: str, claim: str, workspace: Changes) -> Output:
         if "\0" in command:
             raise Unusable("a command cannot hold a NUL byte")
-        check = self.commands.lease.summons.prompt.claims.get(claim)
+        check = self.commands.earlier_check(claim)
         if claim and not check:
             raise Unusable(f"{claim[:40]} is not the id of an earlier claim with a check")
         files = {**workspace, **(check_files(check) if check else {})}

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from moot.bus import channel
 from moot.config import Endpoint
 from moot.engine import budget, lifecycle
+from moot.engine.budget import Delay
 from moot.engine.runtime import Locked
 from moot.models import Profile
 from moot.protocol.identity import identity
@@ -33,6 +34,11 @@ TAIL_WIDTH = 200
 
 class Parked:
     """The turn now waits, holding nothing. Its task will be sent again."""
+
+
+def park(journal: Journal, delay: Delay) -> Parked:
+    journal.commit(lambda locked: lifecycle.park(locked, journal.lease, delay))
+    return Parked()
 
 
 @dataclass
@@ -61,9 +67,16 @@ def attempt(journal: Journal, talk: Conversation, endpoint: Endpoint, output_tok
     input_cost, whole = prices.ceiling(seat.profile, most, 0), prices.ceiling(seat.profile, most, output_tokens)
     output_cost = None if input_cost is None or whole is None else whole - input_cost
     quote = budget.Quote(most, output_tokens, input_cost, output_cost)
+    config = endpoint.config
+    concurrency = config.concurrency or seat.profile.concurrency
+    limits = budget.ProviderLimits(concurrency, config.requests_per_minute, config.tokens_per_minute)
 
     def reserve(locked: Locked) -> Call | None:
-        granted = budget.reserve(locked, lease, quote)
+        granted = (
+            Delay("time", 1)
+            if journal.worker.unsaved - {lease.turn_id}
+            else budget.reserve(locked, lease, quote, limits)
+        )
         if isinstance(granted, Call):
             return granted
         lifecycle.park(locked, lease, granted)
@@ -86,7 +99,7 @@ def attempt(journal: Journal, talk: Conversation, endpoint: Endpoint, output_tok
     )
 
     def end(ending: Ending, charge: Charge | None) -> None:
-        journal.queue(lambda locked: budget.release(locked, call, ending, charge, slots=bool(seat.profile.concurrency)))
+        journal.queue(lambda locked: budget.release(locked, call, ending, charge, slots=bool(concurrency)))
 
     try:
         reply = provider.call(request, Tail(journal, time.monotonic() + 2 * TAIL_SECONDS), journal.lost)
@@ -137,5 +150,4 @@ def _after_error(
         return Failure(cause=error.cause, message=f"{message} (it asks for a wait of {error.retry_after:,.0f} s)")
     backoff = min(2 ** (tries - 1), 60) * random.uniform(0.5, 1)
     seconds = backoff if error.retry_after is None else error.retry_after
-    journal.commit(lambda locked: lifecycle.park(locked, journal.lease, "time", seconds, message))
-    return Parked()
+    return park(journal, Delay("time", seconds, message))

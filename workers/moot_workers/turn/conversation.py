@@ -14,7 +14,7 @@ from moot_workers.tools import toolbox
 from moot_workers.tools.project import Project
 from moot_workers.turn import background, fitting
 from moot_workers.turn.fitting import BYTES_PER_TOKEN, size
-from moot_workers.turn.steps import Errored, Opening, Replied, Returned, Step, Told
+from moot_workers.turn.steps import Errored, GaveUp, Opening, Replied, Returned, Step, Told
 
 MAX_RESULT_BYTES = 24_000
 FRAMING_TOKENS = 200  # what a provider wraps around the messages and tools
@@ -40,6 +40,20 @@ class Conversation:
     caps: SandboxConfig
 
     @property
+    def begun(self) -> Opening | None:
+        return next((step for step in self.steps if isinstance(step, Opening)), None)
+
+    @property
+    def first_seen(self) -> Opening | None:
+        """The first opening that the provider did not refuse."""
+        opening = None
+        for step in self.steps:
+            if isinstance(step, Replied):
+                return opening
+            opening = step if isinstance(step, Opening) else opening
+        return None
+
+    @property
     def current(self) -> list[Step]:
         """From the latest opening on."""
         start = max(number for number, step in enumerate(self.steps) if isinstance(step, Opening))
@@ -63,10 +77,10 @@ class Conversation:
 
     @property
     def errors(self) -> list[Errored]:
-        """Since the last reply."""
+        """Since the last reply or retry."""
         errors = []
         for step in reversed(self.steps):
-            if isinstance(step, Replied):
+            if isinstance(step, Replied | GaveUp):
                 break
             if isinstance(step, Errored):
                 errors.append(step)
@@ -74,7 +88,7 @@ class Conversation:
 
     def awaiting(self) -> tuple[Replied | None, tuple[ToolCall, ...]]:
         """The last reply, if Moot has not gone on from it, and those of its calls that have no result yet."""
-        for answered, step in enumerate(reversed(self.steps)):
+        for answered, step in enumerate(step for step in reversed(self.steps) if not isinstance(step, GaveUp)):
             if not isinstance(step, Returned):
                 return (step, step.calls[answered:]) if isinstance(step, Replied) else (None, ())
         return None, ()
@@ -131,7 +145,6 @@ class Conversation:
 
     def open(self) -> Opening:
         """Raises `TooLarge` if what is essential does not fit."""
-        first = self.steps[0] if self.steps else None
         blank = Opening(
             system=self.summons.prompt.system,
             text="",
@@ -140,8 +153,8 @@ class Conversation:
             cuts=(),
             inlined=(),
         )
-        if isinstance(first, Opening):
-            blank = first.model_copy(update={"text": ""})
+        if self.begun:
+            blank = self.begun.model_copy(update={"text": ""})
         room = (self.input_room - FRAMING_TOKENS) * BYTES_PER_TOKEN - _bytes(blank)
         files = {}
         if not blank.tools and self.summons.snapshot:
@@ -173,7 +186,7 @@ class Conversation:
 
     def unread(self) -> list[str]:
         """For the record: what was cut from the member's prompt, and never fetched."""
-        cuts = {cut.ref: cut for step in self.steps[:1] if isinstance(step, Opening) for cut in step.cuts}
+        cuts = {cut.ref: cut for cut in self.first_seen.cuts} if self.first_seen else {}
         seen = {ref: cut.shown for ref, cut in cuts.items()}
         for ref, start, end in sorted(result.recalled for result in self.results.values() if result.recalled):
             if start <= seen.get(ref, -1):

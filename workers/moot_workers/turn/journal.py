@@ -11,12 +11,13 @@ from typing import TypeVar
 
 from psycopg.errors import UniqueViolation
 
-from moot.engine.runtime import LeaseLost, Locked, Runtime
+from moot.engine.runtime import LeaseLost, Locked
 from moot.store import journal
 from moot.store.database import Down
 from moot.store.turns import Lease
 from moot_workers.sandbox.types import Changes, File
 from moot_workers.turn.steps import STEP, Replied, Step
+from moot_workers.worker import Worker
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +26,8 @@ DELETED = "deleted"
 
 
 class Journal:
-    def __init__(self, runtime: Runtime, lease: Lease, lost: threading.Event) -> None:
-        self.runtime, self.lease, self.lost = runtime, lease, lost
+    def __init__(self, worker: Worker, lease: Lease, lost: threading.Event) -> None:
+        self.worker, self.runtime, self.lease, self.lost = worker, worker.runtime, lease, lost
         self.steps: list[Step] = []
         self.graded: set[int] = set()
         self.workspace: Changes = {}
@@ -71,19 +72,28 @@ class Journal:
             self.commit(lambda _: None)
 
     def commit(self, last: Callable[[Locked], T]) -> T:
-        """While Postgres is down, what is queued is kept, and nothing else happens."""
-        while True:
-            try:
-                with self.runtime.fenced(self.lease) as locked:
-                    for effect in self._queued:
-                        effect(locked)
-                    result = last(locked)
-            except UniqueViolation as error:  # an earlier try went in after all; the next holder reads it back
-                raise LeaseLost(self.lease.turn_id) from error
-            except Down as error:
-                if not self._queued or self.lost.wait(1):
-                    raise
-                log.warning("turn %s cannot commit yet: %s", self.lease.turn_id, error)
-            else:
-                self._queued.clear()
-                return result
+        """While Postgres is down or full, what is queued is kept, and this worker starts no new call."""
+        try:
+            while True:
+                try:
+                    return self._commit(last)
+                except UniqueViolation as error:  # an earlier try went in after all; the next holder reads it back
+                    raise LeaseLost(self.lease.turn_id) from error
+                except Down as error:
+                    self.worker.note_contact(lost=True)
+                    if not self._queued:
+                        raise
+                    self.worker.unsaved.add(self.lease.turn_id)
+                    log.warning("turn %s cannot commit yet: %s", self.lease.turn_id, error)
+                    if self.lost.wait(0.5):
+                        raise
+        finally:
+            self.worker.unsaved.discard(self.lease.turn_id)
+
+    def _commit(self, last: Callable[[Locked], T]) -> T:
+        with self.runtime.fenced(self.lease) as locked:
+            for effect in self._queued:
+                effect(locked)
+            result = last(locked)
+        self._queued.clear()
+        return result

@@ -1,20 +1,21 @@
 """The turn loop. Each pass reads the journal and does the one thing that it lacks, so resuming is no special case."""
 
+import errno
 import logging
-import threading
 from collections.abc import Iterator
 
 from moot.config import Endpoint
 from moot.engine import budget, lifecycle
+from moot.engine.budget import Delay
 from moot.engine.runtime import LeaseLost, Locked
+from moot.errors import NotFound
 from moot.protocol import answer
 from moot.protocol.answer import Answer, Claim, Unusable
 from moot.protocol.quoting import quote
-from moot.protocol.record import Failure, Result, SetAside
+from moot.protocol.record import MENDABLE, Failure, Result, SetAside
 from moot.store import journal as stored
 from moot.store import turns
 from moot.store.database import Down
-from moot.store.turns import Lease
 from moot.text import count, one_line, storable
 from moot_workers.evidence import rerun
 from moot_workers.providers.types import Cancelled, ToolCall
@@ -25,13 +26,14 @@ from moot_workers.turn import calling, fitting
 from moot_workers.turn.calling import Parked
 from moot_workers.turn.conversation import Conversation
 from moot_workers.turn.journal import Journal
-from moot_workers.turn.steps import Opening, Replied, Returned, Told
+from moot_workers.turn.steps import GaveUp, Opening, Replied, Returned, Told
 from moot_workers.worker import Worker
 
 log = logging.getLogger(__name__)
 
 LEAST_OUTPUT = 256
 MAX_PAUSES = 8
+SUSPECT_DEATHS, FATAL_DEATHS = 2, 5
 BAD_STOPS = {
     "truncated": "the answer was cut off at the output limit; give a shorter one",
     "overflow": "the answer was cut off when the context filled; give a shorter one",
@@ -46,38 +48,64 @@ def take(worker: Worker, campaign_id: str, turn_id: str) -> bool:
     """Whether the turn is settled. It never raises, since that would break the chord."""
     try:
         endpoints = worker.endpoints()
+        take_over = worker.may_take_over and all(lease.turn_id != turn_id for lease in worker.held.copy().values())
         with worker.runtime.campaign(campaign_id) as locked:
-            lease = lifecycle.claim(locked, turn_id, worker.id, list(endpoints))
+            lease = lifecycle.claim(locked, turn_id, worker.id, worker.queues, take_over=take_over)
             if lease is None:
                 return turns.is_settled(locked.sql, turn_id)
         with worker.holding(lease) as lost:
-            return _hold(worker, lease, lost, endpoints[lease.summons.seat.provider])
-    except (LeaseLost, Cancelled):
+            return _hold(worker, Journal(worker, lease, lost), endpoints.get(lease.summons.seat.provider))
+    except Down as error:
+        log.warning("turn %s is left for the sweeper: %s", turn_id, error)
+    except (LeaseLost, Cancelled, NotFound):
         log.info("turn %s was stopped or taken over", turn_id)
     except Exception:
         log.exception("turn %s was left for the sweeper", turn_id)
     return False
 
 
-def _hold(worker: Worker, lease: Lease, lost: threading.Event, endpoint: Endpoint) -> bool:
-    journal = Journal(worker.runtime, lease, lost)
+def _hold(worker: Worker, journal: Journal, endpoint: Endpoint | None) -> bool:
+    lease = journal.lease
     try:
-        result = Turn(worker, journal, endpoint).run()
+        result = _guarded(worker, journal, endpoint)
     except (LeaseLost, Cancelled, *Down):
         raise
     except Exception as error:
         log.exception("turn %s met a fault", lease.turn_id)
-        cause = error.strerror if isinstance(error, OSError) else type(error).__name__
-        result = Result(
-            failure=Failure(cause="worker", message=f"the worker failed ({cause}); its log has the details")
+        message = f"the worker failed ({type(error).__name__}); its log has the details"
+        result = journal.commit(
+            lambda locked: lifecycle.cut_short(locked, lease.turn_id, Failure(cause="worker", message=message))
         )
         journal.queue(lambda locked: budget.write_off(locked, lease.turn_id))
     if isinstance(result, Parked):
         return False
-    if journal.workspace:
+    if result.failure and result.failure.cause in MENDABLE:
+        journal.add(GaveUp(message=result.failure.message))  # a retry goes on from here, with the files as they are
+    elif journal.workspace:
         journal.set_workspace({})
     journal.commit(lambda locked: lifecycle.settle(locked, lease, result))
     return True
+
+
+def _guarded(worker: Worker, journal: Journal, endpoint: Endpoint | None) -> Result | Parked:
+    """Turns that keep dying with their workers run one at a time, so that the one at fault is told from the rest."""
+    deaths = journal.lease.deaths
+    if deaths >= FATAL_DEATHS:
+        return Result(failure=Failure(cause="crash", message=f"{deaths} workers in a row were lost at the same step"))
+    if endpoint is None:
+        return calling.park(journal, Delay("time", 5, "this worker has lost its provider's key"))
+    suspect = deaths >= SUSPECT_DEATHS
+    if suspect and not worker.suspect_slot.acquire(blocking=False):
+        return calling.park(journal, Delay("time", 1))
+    try:
+        return Turn(worker, journal, endpoint).run()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        return calling.park(journal, Delay("time", 5, f"the disk of {worker.host} is full"))
+    finally:
+        if suspect:
+            worker.suspect_slot.release()
 
 
 class Turn:
@@ -101,10 +129,7 @@ class Turn:
                 return end
             if end:
                 return self._result(end)
-        self.journal.commit(
-            lambda locked: lifecycle.park(locked, self.journal.lease, "time", 0, "its worker is stopping")
-        )
-        return Parked()
+        return calling.park(self.journal, Delay("time", 0, "its worker is stopping"))
 
     def _goes_on(self, reply: Replied) -> bool:
         if reply.stop == "paused":
@@ -123,8 +148,8 @@ class Turn:
                 self._tell("limit", f"it reached the limit of {count(limits.tool_calls, 'tool call')}")
             elif written >= limits.output_tokens // 2:
                 self._tell("limit", f"it used half of the turn's {limits.output_tokens:,} output tokens")
-        if not talk.steps or talk.tokens()[0] > talk.input_room:
-            if talk.steps:
+        if not talk.begun or talk.tokens()[0] > talk.input_room:
+            if talk.begun:
                 self.journal.tell_human("turn.shrunk")
             try:
                 self.journal.add(talk.open())
@@ -200,6 +225,7 @@ class Turn:
         talk = self.talk
         openings = [step for step in talk.steps if isinstance(step, Opening)]
         notes = [f"{told.reason}, and was told to answer" for told in talk.told if told.why == "limit"] + talk.unread()
+        notes += [f"it failed and was retried: {step.message}" for step in talk.steps if isinstance(step, GaveUp)]
         if len(openings) > 1:
             notes.append(f"its context filled and was shrunk {count(len(openings) - 1, 'time')}")
         opened = [path for result in talk.results.values() for path in result.opened]
@@ -208,7 +234,7 @@ class Turn:
             failure=end if isinstance(end, Failure) else None,
             served_model=talk.replies[-1].served_model if talk.replies else None,
             set_aside=tuple(self._set_aside(end)),
-            opened=tuple(dict.fromkeys([*(path for opening in openings for path in opening.inlined), *opened])),
+            opened=tuple(dict.fromkeys([*(talk.first_seen.inlined if talk.first_seen else ()), *opened])),
             notes=tuple(notes),
         )
 

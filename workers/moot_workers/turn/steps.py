@@ -65,5 +65,12 @@ class Errored(Shape):
     tokens: int  # the request's likely size
 
 
-Step = Opening | Replied | Returned | Told | Errored
+class GaveUp(Shape):
+    """The turn failed here for a cause that can be mended. Any later step follows the human's retry."""
+
+    kind: Literal["gave_up"] = "gave_up"
+    message: str
+
+
+Step = Opening | Replied | Returned | Told | Errored | GaveUp
 STEP: TypeAdapter[Step] = TypeAdapter(Annotated[Step, Field(discriminator="kind")])

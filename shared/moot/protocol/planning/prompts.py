@@ -27,7 +27,7 @@ def for_phase(record: Record, move: Open) -> dict[str, Prompt]:
         questions=questions,
     )
     roles = dict(zip(record.spec.names, (member.role for member in record.spec.members), strict=True))
-    checks = {claim.id: claim.check for claim in claims.values()}
+    places = {claim.id: (claim.turn, claim.position) for claim in claims.values()}
     prompts = {}
     for member in move.members:
         reader = Reader(record, member, claims)
@@ -37,7 +37,7 @@ def for_phase(record: Record, move: Open) -> dict[str, Prompt]:
             Passage(title="Your task", text=task, quoted=False, weight="essential"),
         ]
         system = TEMPLATES.get_template("system.jinja").render(record=record, role=roles[member], checks=MAX_CHECKS)
-        prompts[member] = Prompt(system=system, passages=tuple(passages), claims=checks)
+        prompts[member] = Prompt(system=system, passages=tuple(passages), claims=places)
     return prompts
 
 

@@ -62,6 +62,22 @@ def decide(record: Record) -> Move:
             return _end_of_round(record)
 
 
+def stalled(record: Record) -> Waiting | None:
+    """An outage is not a verdict. Where one would decide the outcome, or is sure to last, the human may retry."""
+    last = record.phases[-1] if record.phases else None
+    if last is None or last.closed or last.name in ("position", "summary"):
+        return None
+    failed = {turn.member: turn.mendable for turn in last.turns if turn.mendable}
+    decisive = last.name in ("synthesis", "veto") or (last.name == "propose" and _below_quorum(last.turns))
+    if not failed or not (decisive or any(failure.cause in ("key", "credit") for failure in failed.values())):
+        return None
+    causes = " ".join(f"{member}: {failure.message.rstrip('.')}." for member, failure in failed.items())
+    message = (
+        f"{count(len(failed), 'turn')} failed for a cause that can be mended, and all other work is kept. {causes}"
+    )
+    return Waiting(reason="failures", message=message, actions=("retry", "reject"))
+
+
 def _end_of_round(record: Record) -> Move:
     last = record.phases[-1]
     if asked := tuple(questions(record)):

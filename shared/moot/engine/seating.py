@@ -1,0 +1,77 @@
+"""Seats a council before any spend. Each member is checked by a worker that could take its turns."""
+
+from collections import defaultdict
+
+from moot import routing
+from moot.engine import inquiries
+from moot.engine.inquiries import Checked, Inquiry, Response
+from moot.engine.runtime import Runtime
+from moot.errors import BadInput
+from moot.protocol.councils import PROTOCOLS
+from moot.protocol.identity import QUORUM, distinct
+from moot.seating import CostRange, Seating
+from moot.spec import Spec
+from moot.store import fleet
+from moot.store.database import Sql
+
+
+def seat(runtime: Runtime, spec: Spec) -> Seating | None:
+    """None while a worker that it needs is away."""
+    responses = inquiries.ask(runtime, lambda sql, batch: post(sql, batch, spec, for_campaign=False))
+    return None if responses is None else assemble(spec, responses)
+
+
+def post(sql: Sql, batch: str, spec: Spec, *, for_campaign: bool = True) -> None:
+    """What no worker has had lately goes to any worker, which either has it by now or says what is missing."""
+    known, members = fleet.queues(sql), defaultdict(list)
+    for index, member in enumerate(spec.members):
+        queue = routing.queue(member.provider, spec.sandbox)
+        members[queue if queue in known else routing.CONTROL].append(index)
+    for number, (queue, indexes) in enumerate(members.items()):
+        inquiry = Inquiry(spec=spec, members=tuple(indexes), for_campaign=for_campaign)
+        fleet.add_inquiry(sql, batch, number, queue, inquiry.model_dump_json())
+
+
+def assemble(spec: Spec, responses: list[Response]) -> Seating:
+    if refusals := dict.fromkeys(response.refusal for response in responses if response.refusal):
+        raise BadInput("\n".join(refusals))
+    by_name = {checked.seat.name: checked for response in responses for checked in response.checked}
+    council = [by_name[name] for name in spec.names]
+    seats = tuple(checked.seat for checked in council)
+    if distinct(seat.profile.resolved for seat in seats) < QUORUM:
+        raise BadInput(
+            f"{' and '.join(member.address for member in spec.members)} are one model ({seats[0].profile.resolved}), "
+            f"and a council needs {QUORUM} distinct ones; seat another model"
+        )
+    return Seating(
+        seats=seats,
+        chair=spec.chair_name,
+        budget=spec.budget,
+        sandbox=responses[0].sandbox,
+        cost=_cost(spec, council),
+        notes=tuple(_notes(council)),
+    )
+
+
+def _cost(spec: Spec, council: list[Checked]) -> CostRange | None:
+    low = high = 0.0
+    turns = PROTOCOLS[spec.kind].turns
+    for checked in council:
+        if checked.turn_cost is None:
+            return None
+        low += checked.turn_cost.low * turns(spec, checked.seat.name, spec.rounds.min)
+        high += checked.turn_cost.high * turns(spec, checked.seat.name, spec.rounds.max)
+    return CostRange(low=min(low, spec.budget.usd), high=min(high, spec.budget.usd))
+
+
+def _notes(council: list[Checked]) -> list[str]:
+    members = defaultdict(list)
+    for checked in council:
+        for note in checked.notes:
+            members[note].append(checked.seat.name)
+    notes = [f"{', '.join(names)}: {note}" for note, names in members.items()]
+    if len(providers := {checked.seat.provider for checked in council}) == 1:
+        notes.insert(
+            0, f"All members are from {providers.pop()}. Related models share blind spots; consider another provider"
+        )
+    return notes

@@ -14,13 +14,14 @@ from moot.store import tokens
 from moot.store.database import Down
 
 MAX_BODY_BYTES = 4 * 2**20
+OPEN_PATHS = ("/healthz", "/openapi.json")
 DATABASE_DOWN = "the service cannot reach Postgres; try again shortly"
 
 bearer = HTTPBearer(auto_error=False)
 
 
 class Gate:
-    """Everything under /v1 needs a token, and has a limit on its size."""
+    """Everything but the open paths needs a token, and has a limit on its size."""
 
     def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
         self.app, self.runtime = app, runtime
@@ -30,7 +31,7 @@ class Gate:
             return tokens.caller(sql, token)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or not scope["path"].startswith("/v1"):
+        if scope["type"] != "http" or scope["path"] in OPEN_PATHS:
             return await self.app(scope, receive, send)
         request = Request(scope)
         given = await bearer(request)
@@ -68,3 +69,12 @@ async def _caller(request: Request, _: Annotated[object, Depends(bearer)]) -> to
 
 Service = Annotated[Runtime, Depends(_runtime)]
 Caller = Annotated[tokens.Caller, Depends(_caller)]
+
+
+async def _operator(caller: Caller) -> tokens.Caller:
+    if not caller.operator:
+        raise HTTPException(403, "this takes an operator's token; `moot token create --operator` makes one")
+    return caller
+
+
+Operator = Annotated[tokens.Caller, Depends(_operator)]

@@ -55,7 +55,7 @@ def prepare(database_url: str, token: str | None = None) -> None:
             command.upgrade(config, "head")
         if token:
             with database.begin() as sql:
-                tokens.add(sql, token, tokens.Caller(owner=LOCAL_OWNER, name=LOCAL_OWNER))
+                tokens.add(sql, token, tokens.Caller(owner=LOCAL_OWNER, name=LOCAL_OWNER, operator=True))
     except Down as error:
         raise _unreachable(error) from error
     finally:

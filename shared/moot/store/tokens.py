@@ -10,16 +10,21 @@ from moot.store.database import Sql
 class Caller:
     owner: str
     name: str
+    operator: bool = False
 
 
 def add(sql: Sql, token: str, caller: Caller) -> None:
     sql.run(
-        "INSERT INTO tokens (digest, owner, name) VALUES (%(digest)s, %(owner)s, %(name)s) ON CONFLICT DO NOTHING",
+        """INSERT INTO tokens (digest, owner, name, operator) VALUES (%(digest)s, %(owner)s, %(name)s, %(operator)s)
+           ON CONFLICT DO NOTHING""",
         vars(caller),
         digest=digest(token.encode()),
     )
 
 
 def caller(sql: Sql, token: str) -> Caller | None:
-    row = sql.first("SELECT owner, name FROM tokens WHERE digest = %(digest)s", digest=digest(token.encode()))
+    row = sql.first(
+        "SELECT owner, name, operator FROM tokens WHERE digest = %(digest)s AND revoked_at IS NULL",
+        digest=digest(token.encode()),
+    )
     return Caller(**row) if row else None

@@ -26,6 +26,7 @@ class Seating(Shape):
     chair: str
     budget: Budget
     sandbox: str | None  # None for a read-only council
+    bare: bool  # it has a sandbox, but no toolchain or image of its own
     cost: CostRange | None  # in dollars; None when a price is unknown
     notes: tuple[str, ...] = ()
 
@@ -45,4 +46,4 @@ class Survey(Shape):
     proposal: tuple[str, ...]  # distinct models that could sit together, as provider:model
     sandbox: str | None
     sandbox_problem: str | None = None
-    toolchains: tuple[str, ...] = ()
+    toolchains: dict[str, str | None]  # each with its problem, if it has one

@@ -42,6 +42,7 @@ def explain(errors: Iterable[Mapping[str, Any]]) -> str:
     reasons = []
     for error in errors:
         key = ".".join(str(part) for part in error["loc"])
-        reason = error["msg"].removeprefix("Value error, ")
+        reason = error["msg"].removeprefix("Value error, ").replace(" after validation", "").replace("Tuple", "List")
+        reason = reason.replace("String should have at least 1 character", "must not be empty")
         reasons.append(f"{key}: {reason}" if key else reason)
     return "; ".join(reasons[:10]) + (f"; and {len(reasons) - 10} more" if len(reasons) > 10 else "")

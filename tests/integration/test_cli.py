@@ -47,6 +47,15 @@ def test_a_dry_run_shows_what_would_go_where_and_sends_nothing(moot):
     assert moot.asks() == []
 
 
+def test_an_exclude_works_as_in_gitignore_and_a_misspelt_one_is_refused(moot):
+    write(moot.project, {"node_modules/x/index.js": "x", "UV.lock": "x"})
+    done = moot.cli(*PLAN, "--exclude=/docs", "--exclude=*.LOCK", "--exclude=*.tmp", "--dry-run")
+    assert [line for line in done.stdout.splitlines() if line.startswith("upload")] == ["upload    calc.py"]
+    assert "*.tmp matches nothing" in done.stderr and "see --toolchain" in done.stdout
+    misspelt = moot.cli(*PLAN, "--exclude=calc.pyy")
+    assert misspelt.returncode == 2 and "did you mean 'calc.py'" in misspelt.stderr
+
+
 def test_an_accepted_plan_is_saved_outside_the_project_with_its_brief(moot):
     steps = {"plan": [f"Rotate {SECRET}."], "constraints": ["Keep the API."], "stop_conditions": ["A test fails."]}
     moot.script(synthesis=answer(**steps, validation=[{"command": "pytest -q", "expectation": "All pass."}]))
@@ -171,9 +180,8 @@ def test_on_a_terminal_there_is_a_live_view_and_the_human_is_asked_in_place(moot
         expect("bob  thinking")
         expect("(cap $10.00)")
         release.set()
-        expect("Answer, reject, or Enter", then="answer")
-        expect("An alternative's number", then="2")
-        expect("Accept, revise, reject, or Enter", then="re")
+        expect("Your answer: ", then="1\x1b[D\x042")  # left, delete, 2
+        expect("Type accept or revise or reject", then="re")
         expect("Type one of", then="Accept")
         expect("brief.md")
         assert command.wait(60) == 0
@@ -185,6 +193,9 @@ def test_doctor_reports_each_part_and_spends_nothing(moot):
     found = {item["subject"]: item["status"] for item in json.loads(done.stdout)["items"]}
     assert (done.returncode, found["sandbox"], found["claude"], found["openai"]) == (0, "ok", "ok", "absent")
     assert moot.asks() == []
+    with moot.configured('[toolchains]\ngone = "/no/such/folder"\n'):
+        broken = moot.cli("doctor")
+    assert broken.returncode == 1 and "/no/such/folder" in broken.stdout
 
 
 def test_the_cli_and_the_client_load_no_heavy_library():

@@ -20,7 +20,7 @@ def home(tmp_path):
 
 
 def test_the_demo_then_a_key_then_a_plan_with_no_restart(home, tmp_path):
-    demo = run_moot(home, "demo")
+    demo = run_moot(home, "demo", env={"COLUMNS": "80"})
     assert demo.returncode == 0, demo.stderr
     story = [line.split()[0] for line in demo.stdout.splitlines() if line[:1].strip()]
     assert story[2:7] == ["Proposal", "contradicted", "confirmed", "confirmed", "New"]

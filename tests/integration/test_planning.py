@@ -218,7 +218,7 @@ def test_a_blocking_question_shows_every_position_and_its_answer_goes_into_the_n
     assert campaign.state == "ready"
     for ask in (moot.asks("review")[-1], moot.asks("synthesis")[-1], moot.asks("veto")[-1]):
         assert "Five minutes." in ask.prompt and QUESTION["question"] in ask.prompt
-    assert "**answer** by local: Five minutes." in campaign.deliverable
+    assert "**answer** (decided by local): Five minutes." in campaign.deliverable
 
 
 def test_a_question_from_a_proposal_is_not_lost_when_every_veto_accepts(moot):

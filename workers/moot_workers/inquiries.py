@@ -49,18 +49,22 @@ def _survey(worker: Worker) -> Survey:
     endpoints = [endpoint for name, endpoint in worker.reload().items() if name not in DEMO_PROVIDERS]
     with ThreadPoolExecutor(len(endpoints)) as pool:
         reports = tuple(pool.map(_report, endpoints))
-    described = problem = None
-    try:
-        described = commands.describe(worker, spec.Sandbox())
-    except MootError as error:
-        problem = str(error)
+    described, problem = _tried(worker, None)
     return Survey(
         providers=reports,
         proposal=_proposal(reports),
         sandbox=described,
         sandbox_problem=problem,
-        toolchains=tuple(worker.config.toolchains),
+        toolchains={name: _tried(worker, name)[1] for name in worker.config.toolchains},
     )
+
+
+def _tried(worker: Worker, toolchain: str | None) -> tuple[str | None, str | None]:
+    """The sandbox's description, or else its problem."""
+    try:
+        return commands.describe(worker, spec.Sandbox(toolchain=toolchain)), None
+    except MootError as error:
+        return None, str(error)
 
 
 def _report(endpoint: Endpoint) -> ProviderReport:

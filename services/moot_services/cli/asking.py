@@ -8,6 +8,9 @@ from moot_services.cli.output import ask, say
 
 
 def decision(waiting: Waiting, budget: Budget) -> Action | None:
+    if waiting.questions:
+        say("Answer with an alternative's number or in your own words. Enter skips, and `reject` ends the campaign.")
+        return _answers(waiting.questions)
     choice = _choose(waiting.actions)
     match choice:
         case "accept":
@@ -25,14 +28,11 @@ def decision(waiting: Waiting, budget: Budget) -> Action | None:
         case "extend":
             more = {unit: ask(f"Add how many {unit}? The cap is {cap:,g}. [0] ").lstrip("$") for unit, cap in budget}
             return files.validated(actions.Extend, {unit: n for unit, n in more.items() if n not in ("", "0")}, choice)
-        case "answer":
-            text = "\n".join(filter(None, map(_answer, waiting.questions)))
-            return files.validated(actions.Answer, {"text": text}, choice) if text else None
     return None
 
 
 def _choose(offered: tuple[str, ...]) -> str | None:
-    while typed := ask(f"{', '.join(offered).capitalize()}, or Enter to decide later: ").lower():
+    while typed := ask(f"Type {' or '.join(offered)} (Enter decides later): ").lower():
         fitting = [action for action in offered if action.startswith(typed)]
         if len(fitting) == 1:
             return fitting[0]
@@ -40,8 +40,14 @@ def _choose(offered: tuple[str, ...]) -> str | None:
     return None
 
 
-def _answer(question: BlockingQuestion) -> str | None:
-    typed = ask(f"{question.id}: {question.question}\nAn alternative's number, or your own words: ")
-    if typed.isdecimal() and 0 < int(typed) <= len(question.alternatives):
-        typed = question.alternatives[int(typed) - 1].option
-    return f"{question.id}: {typed}" if typed else None
+def _answers(questions: tuple[BlockingQuestion, ...]) -> Action | None:
+    lines = []
+    for question in questions:
+        say(f"{question.id}: {question.question}", style="bold")
+        typed = ask("Your answer: ")
+        if typed.lower() == "reject":
+            return actions.Reject()
+        if typed.isdecimal() and 0 < int(typed) <= len(question.alternatives):
+            typed = question.alternatives[int(typed) - 1].option
+        lines += [f"{question.id}: {typed}"] if typed else []
+    return files.validated(actions.Answer, {"text": "\n".join(lines)}, "answer") if lines else None

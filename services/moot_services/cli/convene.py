@@ -14,7 +14,7 @@ Many = list[str] | None
 
 @commands.command()
 def plan(
-    question: Annotated[str | None, typer.Argument(help="What the council should answer with a plan.")] = None,
+    question: Annotated[Many, typer.Argument(help="What the council should answer with a plan.")] = None,
     question_file: Annotated[str | None, typer.Option(metavar="FILE", help="Read the question; - for stdin.")] = None,
     repo: Annotated[Path, typer.Option(metavar="DIR", help="The project.")] = Path(),
     base: Annotated[str | None, typer.Option(metavar="REF", help="Add the diff and commits since REF.")] = None,
@@ -44,7 +44,7 @@ def plan(
     if detach and cancel_on_exit:
         raise BadInput("--detach leaves the campaign running and --cancel-on-exit ends it; choose one")
     options = {
-        "question": request.question(question, question_file),
+        "question": request.question(question or [], question_file),
         "members": member,
         "chair": chair,
         "budget": {"usd": budget_usd, "tokens": budget_tokens, "minutes": budget_minutes},

@@ -23,7 +23,7 @@ def _act(campaign_id: str, fields: dict[str, Any], *, json: bool, watch: bool = 
     client = service.connect("read" if kind in ("accept", "reject", "cancel") else "work")
     campaign = client.act(campaign_id, action)
     if watch:
-        following.to_the_end(client, campaign, json=json)
+        following.to_the_end(client, campaign, json=json, after=campaign.last_event)
     if json:
         output.result(output.as_json(campaign))
     following.conclude(campaign)
@@ -84,7 +84,7 @@ def override(
     watch: Watch = False,
     json: Json = False,
 ) -> None:
-    """Set objections aside on your own authority, and call a final veto."""
+    """Set objections aside, and call a final veto."""
     _act(campaign_id, {"type": "override", "text": text, "objections": objection or []}, json=json, watch=watch)
 
 

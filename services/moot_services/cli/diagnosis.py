@@ -47,8 +47,8 @@ def _examine() -> Iterator[Item]:
     survey = client.survey()
     yield _verdict("workers", f"{health.workers} running", None)
     yield _verdict("sandbox", survey.sandbox, survey.sandbox_problem)
-    if survey.toolchains:
-        yield _verdict("toolchains", ", ".join(survey.toolchains), None)
+    for name, problem in survey.toolchains.items():
+        yield _verdict("toolchain", None if problem else name, f"{name}: {problem}")
     for provider in survey.providers:
         if not provider.configured:
             yield Item(status="absent", subject=provider.name, detail=f"{provider.key_variable} is not set")

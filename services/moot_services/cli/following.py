@@ -11,11 +11,12 @@ from moot.client import Client
 from moot.document import Campaign
 from moot.errors import BadInput, Conflict, Unavailable
 from moot.protocol.record import ACTIVE
-from moot.text import count, dollars
+from moot.text import count
 from moot_services.cli import asking, exits, notebook, output
 from moot_services.cli.output import say
 from moot_services.cli.progress import Progress
 
+WORDS = {"needs_human": "needs you", "no_quorum": "has no quorum", "failed": "has failed"}
 HOW = {
     "accept": "",
     "revise": ' "what to change"',
@@ -45,19 +46,21 @@ def follow(client: Client, campaign: Campaign, progress: Progress, *, cancel_on_
                 return campaign
     except Unavailable as error:
         raise Unavailable(
-            f"{error}\nCampaign {campaign.id} is not lost: `moot watch {campaign.id}` picks it up."
+            f"{error}\nCampaign {campaign.id} is not lost. Once Moot is back: moot watch {campaign.id}"
         ) from error
     except KeyboardInterrupt:
         if cancel_on_exit:
             with suppress(Conflict):  # it has just ended by itself
                 client.act(campaign.id, actions.Cancel())
             return client.get(campaign.id)
-        say(f"\nThe campaign goes on. `moot watch {campaign.id}` follows it, and `moot cancel {campaign.id}` stops it.")
+        say(f"\nThe campaign goes on. Follow it or stop it:\n  moot watch {campaign.id}\n  moot cancel {campaign.id}")
         raise typer.Exit(exits.INTERRUPTED) from None
 
 
-def to_the_end(client: Client, campaign: Campaign, *, json: bool, cancel_on_exit: bool = False) -> NoReturn:
-    progress = Progress(campaign)
+def to_the_end(
+    client: Client, campaign: Campaign, *, json: bool, cancel_on_exit: bool = False, after: int = 0
+) -> NoReturn:
+    progress = Progress(campaign, after=after)
     while True:
         campaign = follow(client, campaign, progress, cancel_on_exit=cancel_on_exit)
         show(campaign, json=json)
@@ -96,14 +99,16 @@ def show(campaign: Campaign, *, json: bool) -> None:
 
 def conclude(campaign: Campaign) -> None:
     usage, failed = campaign.usage, sum(len(member.failures) for member in campaign.members)
-    where = f" in round {campaign.phases[-1].round}, {campaign.phases[-1].name}" if campaign.phases else ""
+    state = WORDS.get(campaign.state, f"is {campaign.state}")
+    if campaign.state == "running" and campaign.phases and not (phase := campaign.phases[-1]).closed:
+        state += f": round {phase.round}, {phase.name}"
     facts = [
         count(usage.calls, "call"),
-        f"cost {dollars(usage.cost_usd)}",
+        f"cost {usage.cost}",
         *([count(failed, "failed turn")] if failed else []),
     ]
     say(
-        f"Campaign {campaign.id} is {campaign.state}{where if campaign.state in ACTIVE else ''} ({', '.join(facts)}).",
+        f"Campaign {campaign.id} {state} ({', '.join(facts)}).",
         style="bold",
     )
     if campaign.reason:

@@ -7,15 +7,18 @@ from moot.client import Client
 from moot.document import Campaign
 from moot.errors import BadInput
 from moot.seating import CostRange, Seating, Survey
-from moot.shapes import Shape
+from moot.shapes import Shape, suggest
 from moot.snapshot.manifest import Manifest
 from moot.snapshot.overview import Overview
 from moot.snapshot.seal import Sealed
+from moot.snapshot.selection import Patterns
 from moot.spec import Spec
 from moot.text import count, dollars, one_line
 from moot_services.cli import notebook, output, service
 from moot_services.cli.output import say
 from moot_services.cli.request import Fields
+
+INSTALLED = (".venv/", "venv/", "node_modules/")
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,9 @@ class Rehearsal(Shape):
 
 
 def prepare(fields: Fields, source: notebook.Source, base: str | None, *, agreed: bool, dry_run: bool) -> Launch:
+    source = source.model_copy(update={"exclude": [_anchored(source.root, pattern) for pattern in source.exclude]})
     sealed = source.seal(base)
+    _check_excludes(source, sealed.manifest)
     if not sealed.manifest.entries:
         raise BadInput(f"{source.root} has no files to show the council; run this in a project, or give --repo DIR")
     client = service.connect("start")
@@ -42,6 +47,25 @@ def prepare(fields: Fields, source: notebook.Source, base: str | None, *, agreed
         return Launch(client, fields.spec(), source, sealed)
     members = _proposed(client.survey(), source.root, agreed=agreed, dry_run=dry_run)
     return Launch(client, fields.spec(members=members), source, sealed)
+
+
+def _anchored(root: Path, pattern: str) -> str:
+    """As in .gitignore, `/tests` starts at the project's root."""
+    return f".{pattern}" if pattern.startswith("/") and not Path(pattern).resolve().is_relative_to(root) else pattern
+
+
+def _check_excludes(source: notebook.Source, manifest: Manifest) -> None:
+    """A misspelt name would send the very file that it was meant to hold back."""
+    for pattern in source.exclude:
+        matching = Patterns(source.root, [pattern], excluding=True)
+        if (source.root / pattern).exists() or any(item.path.rstrip("/") in matching for item in manifest.omitted):
+            continue
+        if not any(mark in pattern for mark in "*?["):
+            names = {name for entry in manifest.entries for name in entry.path.split("/")}
+            raise BadInput(
+                f"--exclude {pattern} matches nothing in {source.root}; {suggest(Path(pattern).name, names)}"
+            )
+        say(f"Warning: --exclude {pattern} matches nothing.", style="yellow")
 
 
 def _proposed(survey: Survey, root: Path, *, agreed: bool, dry_run: bool) -> list[str]:
@@ -129,6 +153,10 @@ def describe(seating: Seating | None, project: Overview | None) -> list[str]:
         rows.append(("cap", f"{dollars(budget.usd)}, {budget.tokens:,} tokens, {budget.minutes:g} minutes"))
         rows.append(("cost", _range(cost)))
         rows += [("note", note) for note in seating.notes]
+        if project and seating.bare and any(item.path in INSTALLED for item in project.omitted):
+            rows.append(
+                ("note", "the sandbox lacks this project's installed packages; see --toolchain to run its tests")
+            )
     return [f"  {label:8} {text}" for label, text in rows]
 
 

@@ -1,6 +1,8 @@
 """Progress goes to stderr and results to stdout. Nothing reaches either with a terminal control in it."""
 
+import re
 import sys
+from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Annotated
 
@@ -54,5 +56,11 @@ def can_ask() -> bool:
 
 def ask(prompt: str) -> str:
     """Empty at the end of input."""
+    if sys.stdout.isatty():  # line editing needs it, and prints the prompt there
+        import readline  # noqa: F401
+
+        with suppress(EOFError):
+            return input(printable(prompt)).strip()
+        return ""
     print(printable(prompt), end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip()
+    return re.sub(r"\x1b[\[O][\d;]*.", "", sys.stdin.readline()).strip()  # arrow keys do nothing here

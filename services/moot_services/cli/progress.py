@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from moot.document import Campaign, Event
+from moot.protocol.record import Usage
 from moot.text import count, dollars, one_line
 from moot_services.cli import output
 
@@ -22,12 +23,14 @@ GRADE_STYLES = {"confirmed": "green", "contradicted": "red", "blocked": "yellow"
 
 
 class Progress:
-    def __init__(self, campaign: Campaign, *, quiet: bool = False) -> None:
+    def __init__(self, campaign: Campaign, *, quiet: bool = False, after: int = 0) -> None:
         self.quiet = quiet
+        self.after = after  # earlier events are taken in, but not shown again
         self.seen = 0
         self.budget = campaign.budget
         self.phase = "queued"
         self.doing: dict[str, str] = {}
+        self.why: dict[str, str | None] = {}  # each member last waited, which is said once
         self.spent = "nothing spent"
         self.since: datetime | None = None  # when the campaign last went to work
         self.earlier = 0.0  # seconds at work before that
@@ -75,7 +78,11 @@ class Progress:
                 line = None if live else f"{member}: {doing}"
             case "turn.waiting":
                 doing = f"will try again: {data['why']}" if data["why"] else WAITS[data["waits_for"]]
-                line, style = f"{member}: {doing}" if data["why"] else None, "yellow"
+                line, style = (
+                    f"{member}: {doing}" if data["why"] != self.why.get(member) and data["why"] else None,
+                    "yellow",
+                )
+                self.why[member] = data["why"]
             case "turn.told":
                 doing = "answering again" if data["why"] == "repair" else "answering"
                 line, style = f"{member}: {doing}, since {data['reason']}", "yellow"
@@ -85,10 +92,9 @@ class Progress:
                 doing = f"FAILED: {data['failure']}" if data["failure"] else "answered"
                 line, style = f"{member}: {doing}" if data["failure"] or not live else None, "red"
             case "call.ended":
-                usage = data["usage"]
-                tokens = count(usage["input_tokens"] + usage["output_tokens"], "token")
-                cost = "cost unknown" if usage["cost_usd"] is None else dollars(usage["cost_usd"])
-                self.spent = f"{cost} (cap {dollars(self.budget.usd)}), {tokens}"
+                usage = Usage(**data["usage"])
+                tokens = count(usage.input_tokens + usage.output_tokens, "token")
+                self.spent = f"cost {usage.cost} (cap {dollars(self.budget.usd)}), {tokens}"
             case "claim.graded":
                 line = f"{data['grade']} {data['id']} ({member}): {one_line(data['statement'], 160)}"
                 line += f" [$ {one_line(data['command'], 80)}]" if data["command"] else ""
@@ -97,7 +103,7 @@ class Progress:
                 line = f"{data['name']} is over; {self.spent}"
         if doing and member in self.doing:
             self.doing[member] = doing
-        if line and not self.quiet:
+        if line and not self.quiet and self.seen >= self.after:
             output.say(f"{self._elapsed(event.at):>5}  {one_line(line)}", style=style)
 
     def _panel(self) -> "RenderableType":

@@ -14,14 +14,14 @@ commands = typer.Typer()
 @commands.command("list")
 def list_campaigns(limit: Annotated[int, typer.Option(min=1, help="How many.")] = 30, json: Json = False) -> None:
     """List your campaigns, newest first."""
-    from moot.text import dollars, one_line
+    from moot.text import one_line
     from moot_services.cli import service
 
     found = list(itertools.islice(service.connect("read").campaigns(page_size=min(limit + 1, 500)), limit + 1))
     if json:
         output.result("[" + ",\n".join(map(output.as_json, found[:limit])) + "]")
     for campaign in () if json else found[:limit]:
-        when, cost = f"{campaign.created_at.astimezone():%Y-%m-%d %H:%M}", dollars(campaign.usage.cost_usd)
+        when, cost = f"{campaign.created_at.astimezone():%Y-%m-%d %H:%M}", campaign.usage.cost
         output.result(f"{campaign.id}  {campaign.state:11}  {when}  {cost:>8}  {one_line(campaign.question, 70)}")
     if len(found) > limit:
         output.say("There are older ones; raise --limit to see them.")

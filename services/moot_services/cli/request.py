@@ -29,10 +29,12 @@ class Fields:
         self.spec() if self.has_members else self.spec(members=UNDECIDED, chair=None)
 
 
-def question(typed: str | None, file: str | None) -> str | None:
+def question(typed: list[str], file: str | None) -> str | None:
+    if len(typed) > 1:  # joining them could put a stray member or path into the question
+        raise BadInput(f"put the question in quotes, and repeat an option for each value; {typed[1]!r} stands alone")
     if file is None:
-        return typed
-    if typed is not None:
+        return typed[0] if typed else None
+    if typed:
         raise BadInput("give the question as an argument or with --question-file, not both")
     text = files.read_stream(sys.stdin.buffer, "stdin") if file == "-" else files.read_text(Path(file))
     if not text.strip():

@@ -12,13 +12,11 @@ from moot_services.local import stack
 def connect(purpose: Literal["read", "work", "start"]) -> Client:
     """Only "start" starts the local stack. "work" and "start" hand it this shell's provider keys."""
     settings = Settings()
-    if settings.url:
-        if purpose != "read" and (local := stack.running(settings)) and local.url == settings.url.rstrip("/"):
-            stack.up(settings)  # the shell has taken in `moot env`
+    if settings.url and not stack.is_at(settings, settings.url):  # as it is in a shell that took in `moot env`
         return Client()
     running = None if purpose == "start" else stack.running(settings)
     if running is None and purpose != "start":
-        raise Unavailable("the local stack is not running; start it with `moot up`, or set MOOT_URL")
+        raise Unavailable("the local stack is not running; start it with `moot up`")
     if running is None or purpose == "work":
         running = stack.up(settings, progress=say)
-    return Client(running.url, running.token)
+    return Client(running.url, settings.token if settings.url and settings.token else running.token)

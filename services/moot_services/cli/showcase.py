@@ -59,7 +59,7 @@ def _story(campaign: Campaign) -> Iterator[tuple[str, str, str | None]]:
     chair = campaign.spec.chair_name
     yield (
         "Demo",
-        "Three scripted models: their words are fixed. The workers, SDKs and sandbox are real.",
+        "Three scripted models, on real workers, SDKs and sandboxes.",
         None,
     )
     yield "Question", campaign.question, None
@@ -77,17 +77,16 @@ def _story(campaign: Campaign) -> Iterator[tuple[str, str, str | None]]:
     yield "Vetoes", votes, None
     yield "Ready", campaign.reason or "", "green"
     yield "", "", None
-    yield "The record", f"moot show {campaign.id}    (`moot down` stops the local stack)", None
+    yield "The record", f"moot show {campaign.id}   (`moot down` stops the stack)", None
     yield "Your turn", 'export a provider\'s key, then: moot plan "your question"', None
 
 
 def _rerun(claim: GradedClaim) -> Iterator[tuple[str, str, str | None]]:
     assert claim.check and claim.evidence
     got = claim.evidence.runs[0].output.strip().rpartition("\n")[2]
-    control = "; fails with the project removed" if claim.grade == "confirmed" else ""
     yield claim.grade, f"{claim.member}: {claim.statement}", GRADE_STYLES.get(claim.grade)
     yield (
         "",
-        f"Moot reran `{claim.check.command}` twice. Predicted “{claim.check.output_contains}”, got “{got}”{control}.",
+        f"Moot reran `{claim.check.command}`; predicted “{claim.check.output_contains}”, got “{got}”",
         None,
     )

@@ -12,8 +12,8 @@ QUESTION = "quote() is slow. Is it safe to cache it?"
 MEMBERS = ("scripted-a:ash", "scripted-b:birch", "scripted-c:cedar")
 
 PURE = "quote() depends only on its arguments."
-STALE = "A cached quote() serves the old price after a rate change."
-SAFE = "With only base_price() cached, prices follow the rate."
+STALE = "A cached quote() misses a change of rate."
+SAFE = "With only base_price() cached, prices follow rates."
 
 
 def _checked(statement: str, name: str, cached: str | None, predicted: str) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def _checked(statement: str, name: str, cached: str | None, predicted: str) -> d
 
 PROPOSALS: dict[str, dict[str, Any]] = {
     "ash": {
-        "summary": "Yes. It is a pure function, so put @functools.cache on quote().",
+        "summary": "Yes. It is pure, so put @functools.cache on it.",
         "plan": ["Decorate quote() with @functools.cache."],
         "claims": [_checked(PURE, "pure.py", None, "90.0 -> 90.0")],
     },

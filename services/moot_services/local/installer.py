@@ -44,7 +44,7 @@ class Downloads(InstallerReporter):
         received = sum(self.received.values())
         if (quarters := 4 * received // self.total) > self.quarters:
             self.quarters = quarters
-            say(f"Downloading {self.name}: {received / 1e6:.0f} of {self.total / 1e6:.0f} MB")
+            say(f"Downloading {self.name}: {received / 1e6:.1f} of {self.total / 1e6:.1f} MB")
 
 
 def recorded(prefix: Path) -> list[RepoDataRecord]:

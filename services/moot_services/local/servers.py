@@ -39,7 +39,7 @@ def data_folder(home: Home) -> Path:
 
 
 def database_url(run: RunFolder) -> str:
-    return f"postgresql://moot@/postgres?host={run.postgres}&port={POSTGRES_SETTINGS['port']}"
+    return f"postgresql://moot@:{POSTGRES_SETTINGS['port']}/postgres?host={run.postgres}"  # no &, for shells
 
 
 def redis_url(run: RunFolder) -> str:

@@ -53,6 +53,12 @@ def running(settings: Settings) -> Running | None:
     return _running(reply) if reply else None
 
 
+def is_at(settings: Settings, url: str) -> bool:
+    """Whether this is the stack's own address, running or not."""
+    identity = Home(settings.home).identity()
+    return identity is not None and url.strip().rstrip("/") == f"http://127.0.0.1:{identity.port}"
+
+
 def worker_environment(settings: Settings) -> dict[str, str]:
     """The variables with which a worker joins this stack."""
     if reply := _ask(Home(settings.home), {}):

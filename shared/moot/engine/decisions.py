@@ -52,7 +52,7 @@ def _in_mid_phase(locked: Locked, papers: Papers, decision: Decision) -> None:
     if isinstance(action, actions.Extend) and not (
         action.usd or action.tokens or action.minutes or (action.rounds and not waiting)
     ):
-        raise BadInput(f"say how much to add: usd, tokens or minutes. {waiting.message if waiting else ''}".strip())
+        raise BadInput("say how much to add: usd, tokens or minutes (--budget-usd and so on)")
     if waiting and waiting.reason == "failures":
         failed = [turn.id for turn in campaigns.record(locked.sql, row, papers).phases[-1].turns if turn.mendable]
         turns.reopen(locked.sql, failed)

@@ -10,7 +10,7 @@ from moot.errors import BadInput
 from moot.protocol.councils import PROTOCOLS
 from moot.protocol.identity import QUORUM, distinct
 from moot.seating import CostRange, Seating
-from moot.spec import Spec
+from moot.spec import Sandbox, Spec
 from moot.store import fleet
 from moot.store.database import Sql
 
@@ -22,11 +22,14 @@ def seat(runtime: Runtime, spec: Spec) -> Seating | None:
 
 
 def post(sql: Sql, batch: str, spec: Spec, *, for_campaign: bool = True) -> None:
-    """What no worker has had lately goes to any worker, which either has it by now or says what is missing."""
+    """What no worker has had lately goes to the nearest match, which has it by now or says what is missing."""
     known, members = fleet.queues(sql), defaultdict(list)
     for index, member in enumerate(spec.members):
-        queue = routing.queue(member.provider, spec.sandbox)
-        members[queue if queue in known else routing.CONTROL].append(index)
+        choices = (
+            routing.queue(member.provider, spec.sandbox),
+            routing.queue(member.provider, Sandbox(read_only=True)),
+        )
+        members[next((queue for queue in choices if queue in known), routing.CONTROL)].append(index)
     for number, (queue, indexes) in enumerate(members.items()):
         inquiry = Inquiry(spec=spec, members=tuple(indexes), for_campaign=for_campaign)
         fleet.add_inquiry(sql, batch, number, queue, inquiry.model_dump_json())
@@ -43,13 +46,17 @@ def assemble(spec: Spec, responses: list[Response]) -> Seating:
             f"{' and '.join(member.address for member in spec.members)} are one model ({seats[0].profile.resolved}), "
             f"and a council needs {QUORUM} distinct ones; seat another model"
         )
+    cost, notes = _cost(spec, council), _notes(council)
+    if cost and cost.low > spec.budget.usd:
+        notes.append("The cap is below the likely cost, so the campaign will probably stop and ask for more")
     return Seating(
         seats=seats,
         chair=spec.chair_name,
         budget=spec.budget,
         sandbox=responses[0].sandbox,
-        cost=_cost(spec, council),
-        notes=tuple(_notes(council)),
+        bare=spec.sandbox == Sandbox(),
+        cost=cost,
+        notes=tuple(notes),
     )
 
 
@@ -61,7 +68,7 @@ def _cost(spec: Spec, council: list[Checked]) -> CostRange | None:
             return None
         low += checked.turn_cost.low * turns(spec, checked.seat.name, spec.rounds.min)
         high += checked.turn_cost.high * turns(spec, checked.seat.name, spec.rounds.max)
-    return CostRange(low=min(low, spec.budget.usd), high=min(high, spec.budget.usd))
+    return CostRange(low=low, high=high)
 
 
 def _notes(council: list[Checked]) -> list[str]:

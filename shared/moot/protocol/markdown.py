@@ -5,7 +5,7 @@ import re
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from moot.protocol.grades import excerpt
-from moot.text import count, dollars, one_line, printable
+from moot.text import count, one_line, printable
 
 _FENCE = re.compile(r" *```([\w+-]*) *")
 # A backslash escape or a code span, which stay as they are; or what would open HTML, an image or a longer span.
@@ -60,7 +60,5 @@ def templates(package: str) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters.update(
-        line=line, span=span, code=code, prose=prose, excerpt=excerpt, counted=count, dollars=dollars
-    )
+    environment.filters.update(line=line, span=span, code=code, prose=prose, excerpt=excerpt, counted=count)
     return environment

@@ -11,6 +11,7 @@ from moot.protocol.grades import Finding
 from moot.shapes import Shape
 from moot.snapshot.overview import Overview
 from moot.spec import Spec
+from moot.text import dollars
 
 State = Literal[
     "queued", "running", "needs_human", "ready", "accepted", "signed", "unsigned", "no_quorum", "rejected",
@@ -54,6 +55,10 @@ class Usage(Shape):
     cost_usd: float | None = 0  # None when any call's price is unknown
     estimated_calls: int = 0  # charged at their reservation, since their usage is unknown
     seconds: float = 0
+
+    @property
+    def cost(self) -> str:
+        return f"up to {dollars(self.cost_usd)}" if self.estimated_calls and self.cost_usd else dollars(self.cost_usd)
 
 
 @dataclass(frozen=True)

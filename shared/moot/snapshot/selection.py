@@ -18,6 +18,7 @@ from moot.snapshot.git import Git
 from moot.snapshot.manifest import MAX_FILE_BYTES, MAX_FILES, MAX_TOTAL_BYTES
 
 IGNORED = "ignored by git"
+LITTER = ("node_modules", "__pycache__", ".venv")  # for folders outside git, which seldom have ignore rules
 MAX_IGNORED_LINES = 50  # for one folder; more are counted in one line
 
 # On macOS, git's index may spell a name in another letter case or Unicode form than the disk does.
@@ -25,9 +26,12 @@ _key = paths.folded if sys.platform == "darwin" else str
 
 
 class Patterns:
-    """Paths and globs, relative to the root or absolute. One that matches a folder matches all that is in it."""
+    """Paths and globs, relative to the root or absolute. One that matches a folder matches all that is in it.
 
-    def __init__(self, root: Path, patterns: Sequence[str], *, names_anywhere: bool) -> None:
+    Where they exclude, a bare name matches at any depth, and letter case does not count.
+    """
+
+    def __init__(self, root: Path, patterns: Sequence[str], *, excluding: bool) -> None:
         alternatives = []
         for pattern in filter(None, map(str.strip, patterns)):
             given = Path(pattern).expanduser() if pattern.startswith("~/") else Path(pattern)
@@ -37,11 +41,11 @@ class Patterns:
                 given = given.resolve().relative_to(root)
             glob = os.path.normpath(given) if given.parts else "*"
             forms = [glob, glob.removeprefix("**/"), glob.replace("/**/", "/")]
-            if names_anywhere and "/" not in pattern.rstrip("/"):
+            if excluding and "/" not in pattern.rstrip("/"):
                 forms.append(f"*/{glob}")
             alternatives += [fnmatch.translate(form + rest) for form in set(forms) for rest in ("", "/*")]
             alternatives.append(rf"{re.escape(glob)}(?:/|\Z)")  # a real name may hold [ or *
-        self._regex = re.compile("|".join(alternatives) or "(?!)")
+        self._regex = re.compile("|".join(alternatives) or "(?!)", re.I if excluding else 0)
 
     def __contains__(self, path: str) -> bool:
         return self._regex.match(path) is not None
@@ -53,8 +57,8 @@ class Policy:
     def __init__(self, root: Path, allow_secrets: Sequence[str], exclude: Sequence[str]) -> None:
         if any(Path(pattern).is_absolute() and Path(pattern).resolve() == root for pattern in exclude):
             raise BadInput(f"the whole of {paths.shown(str(root))} is excluded; is MOOT_HOME the project's folder?")
-        self._allowed = Patterns(root, allow_secrets, names_anywhere=False)
-        self._excluded = Patterns(root, exclude, names_anywhere=True)
+        self._allowed = Patterns(root, allow_secrets, excluding=False)
+        self._excluded = Patterns(root, exclude, excluding=True)
 
     def objection(self, path: str, *, folder: bool = False) -> str | None:
         """Why a path stays out, going by its name alone."""
@@ -89,7 +93,7 @@ class Selection:
         self.links: dict[str, str] = {}  # with their targets
         self.omitted: dict[str, str] = {}  # with the reasons; a folder ends in a slash
         self.nested: list[Git] = []
-        self._root, self._policy = git.folder, policy
+        self._root, self._policy, self._in_repository = git.folder, policy, git.in_repository
         self._pending = [("", Listing.of("", git.files()))]
         while self._pending:
             self._visit(*self._pending.pop())
@@ -136,6 +140,8 @@ class Selection:
         prefix, folder = f"{path}/", self._root / path
         if reason := self._policy.objection(path, folder=True):
             self.omitted[prefix] = reason
+        elif folder.name in LITTER and not self._in_repository:
+            self.omitted[prefix] = "installed packages or caches"
         elif _key(path) in listing.folders:
             self._pending.append((prefix, listing))
         elif _key(path) in listing.files and (folder / ".git").exists():

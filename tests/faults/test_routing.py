@@ -79,7 +79,7 @@ def test_each_turn_goes_to_a_worker_with_its_provider_and_its_sandbox(service, t
         assert service.cli("retry", midway.id).returncode == 0
         unseated = service.submit(question="Another?")
         for campaign in (midway, unseated):
-            assert obstacle(service, campaign) == "Waiting for a worker that has the provider gpt and a sandbox."
+            assert "Waiting for a worker that has the provider gpt and a sandbox." in obstacle(service, campaign)
             assert "the provider gpt and a sandbox" in service.cli("show", campaign.id).stderr
         with worker(service, tmp_path / "c", "gpt"):
             assert [service.client.wait(campaign.id).state for campaign in (midway, unseated)] == ["ready"] * 2

@@ -2,13 +2,14 @@
 
 import signal
 import threading
+import time
 from contextlib import contextmanager
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from moot import celery_app
+from moot import actions, celery_app
 from moot.store import schema
 from moot.store.database import create_engine
 from moot_services.standin import Say
@@ -44,6 +45,15 @@ def test_campaigns_wait_for_a_worker_and_one_slot_finishes_them(bare):
         assert bare.client.wait(good.id).state == "ready"
         failed = bare.client.wait(bad.id)
     assert failed.state == "failed" and "gpt:nobody" in failed.reason
+
+
+def test_a_small_campaign_passes_a_large_one_on_a_busy_worker(bare):
+    bare.models.script = lambda ask: time.sleep(0.05) or agreeable(ask)
+    with worker(bare):
+        large = bare.submit(["claude:ada", "gpt:bob"] * 16, question="Large?")
+        assert any(event.type == "turn.settled" for event in bare.client.events(large.id))
+        assert bare.plan(question="Small?").state == "ready"
+        assert len(bare.client.act(large.id, actions.Cancel()).phases) <= 2
 
 
 def test_a_turn_goes_on_from_its_journal_on_another_worker(bare):

@@ -2,6 +2,8 @@
 
 import os
 import sys
+import threading
+from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
@@ -27,6 +29,11 @@ def down() -> None:
     from moot.settings import Settings
     from moot_services.local import stack
 
+    slow = threading.Timer(
+        5, say, ["Waiting for the calls in flight, so that none is lost. `moot cancel ID` ends them."]
+    )
+    slow.daemon = True
+    slow.start()
     say("The local stack is stopped." if stack.down(Settings()) else "The local stack was not running.")
 
 
@@ -70,9 +77,21 @@ def serve(host: str = "127.0.0.1", port: int = 8700) -> None:
 
 
 @commands.command()
-def worker(slots: Annotated[int, typer.Option(min=1, max=4000, help="Turns at once.")] = 256) -> None:
+def worker(
+    slots: Annotated[int, typer.Option(min=1, max=4000, help="Turns at once.")] = 256,
+    probes: Annotated[
+        Path | None,
+        typer.Option(exists=True, file_okay=False, writable=True, help="A folder to keep `alive` and `ready` fresh in."),
+    ] = None,
+) -> None:
     """Run a worker in the foreground."""
-    _become("moot_workers", f"--slots={slots}")
+    _become("moot_workers", f"--slots={slots}", *([f"--probes={probes}"] if probes else []))
+
+
+@commands.command()
+def flower(host: str = "127.0.0.1", port: Annotated[int, typer.Option(min=0, max=65535)] = 5555) -> None:
+    """Show workers, queues and tasks in a browser. The password is MOOT_FLOWER_PASSWORD, or else is printed."""
+    _become("moot_services.monitor", f"--host={host}", f"--port={port}")
 
 
 @commands.command()

@@ -17,7 +17,7 @@ from moot_services.local.layout import Home
 
 # In the order of stopping: the signal that asks each kind of part to stop, and the seconds until it is killed.
 STOPPING = {
-    "worker": (signal.SIGTERM, 120),
+    "worker": (signal.SIGTERM, 1800),
     "api": (signal.SIGTERM, 3),
     "valkey": (signal.SIGTERM, 5),
     "postgres": (signal.SIGINT, 60),  # its "fast" shutdown; SIGTERM would wait for every client to leave

@@ -22,7 +22,7 @@ from moot_services.local.layout import Home, RunFolder
 
 MAX_WORKERS = 16
 ANSWER_SECONDS = 600
-STOP_SECONDS = 240  # longer than all the parts may take
+STOP_SECONDS = 1920  # longer than all the parts may take
 
 
 @dataclass(frozen=True)

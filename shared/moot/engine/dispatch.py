@@ -52,6 +52,7 @@ class Dispatcher:
                     args=(ticket.campaign_id, ticket.id),
                     task_id=ticket.id,
                     queue=ticket.queue,
+                    priority=0 if ticket.front else 1,
                     group_id=ticket.chord_id,
                     group_index=ticket.chord_index,
                     chord=self._advance(ticket.campaign_id, "chord", f"phase: {ticket.phase_name}"),

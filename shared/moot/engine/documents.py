@@ -12,6 +12,8 @@ from moot.store.campaigns import CampaignRow, Papers
 from moot.store.database import Sql
 from moot.text import count
 
+KEY_HINT = "A worker has a provider once it has its key."
+
 
 def _listed(row: CampaignRow) -> dict[str, Any]:
     return {"id": row.id, "kind": row.kind, "state": row.state, "created_at": row.created_at, "usage": row.usage}
@@ -30,7 +32,7 @@ def obstacle(sql: Sql, row: CampaignRow) -> str | None:
     if not fleet.alive(sql):
         return "Waiting for a worker: none is running."
     if queues := [queue for queue in fleet.unserved(sql, row.id) if queue != routing.CONTROL]:
-        return f"Waiting for a worker that has {', and one that has '.join(map(routing.describe, queues))}."
+        return f"Waiting for a worker that has {', and one that has '.join(map(routing.describe, queues))}. {KEY_HINT}"
     if row.state == "queued" and (limit := owners.running_limit_reached(sql, row.owner)) is not None:
         return f"Waiting its turn: the operator lets {row.owner} run {count(limit, 'campaign')} at once."
     return None

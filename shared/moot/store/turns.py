@@ -22,6 +22,9 @@ from moot.store import campaigns
 from moot.store.campaigns import CampaignRow
 from moot.store.database import Sql
 
+# Only so many turns of a phase start at the front of the queue, so that a large council cannot bury a small one. The
+# rest move up once they have begun, or have been sent five times, which takes about a minute.
+FRONT = 4
 LEASE_SECONDS = 5
 Wait = Literal["time", "slot", "reserved", "human"]
 
@@ -47,6 +50,7 @@ class Ticket:
     chord_index: int
     queue: str
     phase_name: str
+    front: bool  # it goes ahead of the long tails of large phases
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class Lease:
     slot_kept: bool
 
 
-_TICKET = """id, campaign_id, chord_id, chord_index, queue,
+_TICKET = f"""id, campaign_id, chord_id, chord_index, queue, chord_index < {FRONT} OR token > 0 OR sends > 4 AS front,
     (SELECT name FROM phases WHERE (phases.campaign_id, number) = (turns.campaign_id, phase)) AS phase_name"""
 _LEASE = f"lease_until = now() + interval '{LEASE_SECONDS} s', due_at = now() + interval '{LEASE_SECONDS} s'"
 _REQUEUE = "state = 'queued', waits_for = NULL, sends = 0, due_at = now() + interval '2 s'"
@@ -70,7 +74,10 @@ _REQUEUE = "state = 'queued', waits_for = NULL, sends = 0, due_at = now() + inte
 def open_phase(sql: Sql, campaign_id: str, number: int, move: Open, summoned: list[Summons]) -> list[Ticket]:
     chord_id = f"{campaign_id}-{number}"
     queues = [routing.queue(summons.seat.provider, summons.sandbox) for summons in summoned]
-    tickets = [Ticket(f"{chord_id}-{n}", campaign_id, chord_id, n, queue, move.name) for n, queue in enumerate(queues)]
+    tickets = [
+        Ticket(f"{chord_id}-{n}", campaign_id, chord_id, n, queue, move.name, n < FRONT)
+        for n, queue in enumerate(queues)
+    ]
     sql.run(
         """WITH phase AS (INSERT INTO phases VALUES (%(campaign)s, %(number)s, %(round)s, %(name)s)),
                 opened AS (UPDATE campaigns SET due_at = NULL WHERE id = %(campaign)s)

@@ -4,6 +4,7 @@ import errno
 import logging
 from collections.abc import Iterator
 
+from moot import logs
 from moot.config import Endpoint
 from moot.engine import budget, lifecycle
 from moot.engine.budget import Delay
@@ -14,7 +15,7 @@ from moot.protocol.answer import Answer, Claim, Unusable
 from moot.protocol.quoting import quote
 from moot.protocol.record import MENDABLE, Failure, Result, SetAside
 from moot.store import journal as stored
-from moot.store import turns
+from moot.store import metrics, turns
 from moot.store.database import Down
 from moot.text import count, one_line, storable
 from moot_workers.evidence import rerun
@@ -53,6 +54,10 @@ def take(worker: Worker, campaign_id: str, turn_id: str) -> bool:
             lease = lifecycle.claim(locked, turn_id, worker.id, worker.queues, take_over=take_over)
             if lease is None:
                 return turns.is_settled(locked.sql, turn_id)
+            if lease.took_over:
+                metrics.tally(locked.sql, turn_id, "taken_over")
+        if lease.took_over:
+            log.warning("turn taken over", extra=logs.fields(deaths=lease.deaths))
         with worker.holding(lease) as lost:
             return _hold(worker, Journal(worker, lease, lost), endpoints.get(lease.summons.seat.provider))
     except Down as error:
@@ -83,7 +88,10 @@ def _hold(worker: Worker, journal: Journal, endpoint: Endpoint | None) -> bool:
         journal.add(GaveUp(message=result.failure.message))  # a retry goes on from here, with the files as they are
     elif journal.workspace:
         journal.set_workspace({})
+    journal.queue(lambda locked: metrics.tally(locked.sql, lease.turn_id, "failed" if result.failure else "answered"))
     journal.commit(lambda locked: lifecycle.settle(locked, lease, result))
+    outcome = {"provider": lease.summons.seat.provider, "failure": result.failure and result.failure.cause}
+    log.info("turn settled", extra=logs.fields(phase=lease.summons.phase, **outcome))
     return True
 
 
@@ -206,6 +214,8 @@ class Turn:
             self._tell("repair", reason)
             return None
         for position, claim in enumerate(given.claims):
+            if self.worker.stopping.is_set():
+                return None
             if position not in self.journal.graded:
                 self._grade(position, claim)
         return given

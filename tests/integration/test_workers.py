@@ -62,7 +62,7 @@ def test_a_turn_goes_on_from_its_journal_on_another_worker(bare):
     def last_call_of_this_worker(ask):
         called.set()
         stopping.wait(60)
-        return Say(calls=[("run", {"command": "cat mine.txt"})], reasoning="Look again.", chunks=1, chunk_delay=1)
+        return Say(calls=[("run", {"command": "cat mine.txt"})], reasoning="Look again.", chunks=1, chunk_delay=0.2)
 
     bare.models.asks.clear()
     bare.script(propose_ada=[Say(calls=[("run", {"command": "echo kept > mine.txt"})]), last_call_of_this_worker])

@@ -10,9 +10,10 @@ CREATE TABLE blobs (
     owner TEXT NOT NULL,
     digest TEXT NOT NULL,
     content BYTEA NOT NULL,
-    created_at TIMESTAMPTZ DEFAULT now() NOT NULL,
+    offered_at TIMESTAMPTZ DEFAULT now(),
     PRIMARY KEY (owner, digest)
 );
+CREATE INDEX blobs_offered ON blobs (offered_at) WHERE offered_at IS NOT NULL;
 
 CREATE TABLE inquiries (
     id TEXT NOT NULL,
@@ -57,9 +58,11 @@ CREATE TABLE snapshots (
     manifest JSON NOT NULL,
     overview JSON NOT NULL,
     complete BOOLEAN DEFAULT 'false' NOT NULL,
-    created_at TIMESTAMPTZ DEFAULT now() NOT NULL,
+    offered_at TIMESTAMPTZ DEFAULT now(),
     PRIMARY KEY (owner, id)
 );
+CREATE INDEX snapshots_by_tree ON snapshots (tree);
+CREATE INDEX snapshots_offered ON snapshots (offered_at) WHERE offered_at IS NOT NULL;
 
 CREATE TABLE spend (
     owner TEXT NOT NULL,
@@ -72,6 +75,14 @@ CREATE TABLE spend (
     output_tokens BIGINT DEFAULT '0' NOT NULL,
     cost BIGINT DEFAULT '0' NOT NULL,
     PRIMARY KEY (owner, month, campaign_id)
+);
+
+CREATE TABLE tallies (
+    event TEXT NOT NULL,
+    provider TEXT NOT NULL,
+    bound INTEGER,
+    turns BIGINT DEFAULT '0' NOT NULL,
+    seconds DOUBLE PRECISION NOT NULL
 );
 
 CREATE TABLE tokens (
@@ -132,6 +143,7 @@ CREATE TABLE campaigns (
     FOREIGN KEY(budget_root) REFERENCES campaigns (id)
 );
 CREATE INDEX campaigns_active ON campaigns (owner, fingerprint) WHERE state IN ('queued', 'running');
+CREATE INDEX campaigns_by_age ON campaigns (created_at, id);
 CREATE INDEX campaigns_by_owner ON campaigns (owner, created_at, id);
 CREATE INDEX campaigns_by_root ON campaigns (budget_root);
 CREATE INDEX campaigns_by_snapshot ON campaigns (owner, snapshot_id);

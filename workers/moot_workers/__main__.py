@@ -6,16 +6,19 @@ import sys
 import time
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from celery import signals
 
+from moot import logs
 from moot.celery_app import MAX_SLOTS
 from moot.errors import MootError
 from moot.settings import Settings
-from moot.store import fleet, setup
+from moot.store import fleet, metrics, setup
 from moot.store.database import Down
 from moot_workers import recovery, tasks
+from moot_workers.probes import Probes
 from moot_workers.recovery import broker
 from moot_workers.recovery.heartbeat import Heartbeat
 from moot_workers.recovery.sweeper import CLEAR_SECONDS, Sweeper
@@ -25,15 +28,22 @@ from moot_workers.worker import Worker
 def main() -> None:
     parser = argparse.ArgumentParser(prog="moot worker")
     parser.add_argument("--slots", type=int, default=256)
-    slots = min(parser.parse_args().slots, MAX_SLOTS)
+    parser.add_argument("--probes", type=Path)
+    given = parser.parse_args()
+    slots = min(given.slots, MAX_SLOTS)
     try:
         worker = Worker(Settings())
         worker.reload()
         setup.require_current(worker.duty_database)
     except MootError as error:
         sys.exit(f"error: {error}")
+    signals.setup_logging.connect(lambda **_: logs.start(), weak=False)  # in place of Celery's own
     broker.mend()
     tasks.register(worker)
+
+    def fold_tallies() -> None:
+        with worker.runtime.database.begin() as sql:
+            metrics.fold(sql)
 
     def start(sender: Any, **_: object) -> None:
         gc.freeze()  # what is loaded by now lives for good, so the collector need not keep walking it
@@ -44,6 +54,9 @@ def main() -> None:
         recovery.start(worker, beat.listen)
         recovery.start(worker, sweep.sweep)
         recovery.start(worker, sweep.clear, lambda: time.sleep(CLEAR_SECONDS))
+        recovery.start(worker, fold_tallies, lambda: time.sleep(60))
+        if given.probes:
+            recovery.start(worker, Probes(worker, sender, given.probes).touch, lambda: time.sleep(3))
 
     if worker.settings.handover_socket:  # the local stack forgets its keys when it stops
         with worker.duty_database.begin() as sql:

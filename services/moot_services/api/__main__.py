@@ -1,16 +1,19 @@
 """The API process. `moot serve` and the local stack start it."""
 
 import argparse
+import logging
 import socket
 import sys
 
 import uvicorn
 
+from moot import logs
 from moot.engine.runtime import Runtime
 from moot.errors import MootError
 from moot.settings import Settings
 from moot.store import setup
 from moot_services.api.app import create
+from moot_services.api.request_log import RequestLog
 
 
 def main() -> None:
@@ -24,8 +27,15 @@ def main() -> None:
         setup.require_current(runtime.database)
     except MootError as error:
         sys.exit(f"error: {error}")
+    logs.start()
+    logging.getLogger("uvicorn.error").setLevel(logging.INFO)  # which says where it listens
     config = uvicorn.Config(
-        create(runtime), host=options.host, port=options.port, access_log=False, timeout_graceful_shutdown=1
+        RequestLog(create(runtime)),
+        host=options.host,
+        port=options.port,
+        log_config=None,
+        access_log=False,
+        timeout_graceful_shutdown=1,
     )
     uvicorn.Server(config).run(None if options.fd is None else [socket.socket(fileno=options.fd)])
 

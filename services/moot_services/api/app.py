@@ -14,7 +14,7 @@ from moot.shapes import explain
 from moot.store import fleet
 from moot.store.database import Down
 from moot.text import storable
-from moot_services.api import campaigns, snapshots
+from moot_services.api import campaigns, operator, metrics, snapshots
 from moot_services.api.access import DATABASE_DOWN, Gate
 
 STATUS = {NotFound: 404, Conflict: 409, BadInput: 422, MootError: 503}
@@ -37,8 +37,10 @@ def create(runtime: Runtime) -> FastAPI:
     app.add_middleware(Gate, runtime=runtime)
     for kind in (RequestValidationError, MootError, *Down):
         app.add_exception_handler(kind, _error)
+    app.include_router(metrics.router)
     app.include_router(snapshots.router, prefix="/v1")
     app.include_router(campaigns.router, prefix="/v1")
+    app.include_router(operator.router, prefix="/v1")
 
     @app.get("/healthz")
     def health(response: Response) -> Health:

@@ -59,13 +59,13 @@ def doctor(json: Json = False) -> None:
     diagnosis.run(json=json)
 
 
-def _become(module: str, *arguments: str) -> NoReturn:
+def _become(module: str, *arguments: str, postgres: bool = True) -> NoReturn:
     """With no servers named, a part joins the local stack."""
     from moot.settings import Settings
     from moot_services.local import stack
 
     settings, environment = Settings(), dict(os.environ)
-    if not (settings.database_url and settings.redis_url):
+    if not settings.redis_url or (postgres and not settings.database_url):
         environment = stack.worker_environment(settings) | {name: value for name, value in environment.items() if value}
     os.execve(sys.executable, [sys.executable, "-P", "-m", module, *arguments], environment)
 
@@ -81,7 +81,7 @@ def worker(
     slots: Annotated[int, typer.Option(min=1, max=4000, help="Turns at once.")] = 256,
     probes: Annotated[
         Path | None,
-        typer.Option(exists=True, file_okay=False, writable=True, help="A folder to keep `alive` and `ready` fresh in."),
+        typer.Option(exists=True, file_okay=False, writable=True, help="A folder for the files `alive` and `ready`."),
     ] = None,
 ) -> None:
     """Run a worker in the foreground."""
@@ -91,12 +91,12 @@ def worker(
 @commands.command()
 def flower(host: str = "127.0.0.1", port: Annotated[int, typer.Option(min=0, max=65535)] = 5555) -> None:
     """Show workers, queues and tasks in a browser. The password is MOOT_FLOWER_PASSWORD, or else is printed."""
-    _become("moot_services.monitor", f"--host={host}", f"--port={port}")
+    _become("moot_services.monitor", f"--host={host}", f"--port={port}", postgres=False)
 
 
 @commands.command()
 def migrate() -> None:
-    """Bring MOOT_DATABASE_URL to the current schema, and let MOOT_TOKEN in if it is set."""
+    """Bring MOOT_DATABASE_URL to the current schema."""
     from moot.errors import BadInput
     from moot.settings import Settings
     from moot.store import setup
@@ -104,5 +104,5 @@ def migrate() -> None:
     settings = Settings()
     if not settings.database_url:
         raise BadInput("set MOOT_DATABASE_URL; the local stack migrates by itself")
-    setup.prepare(settings.database_url, settings.token)
+    setup.prepare(settings.database_url)
     say("The database is up to date.")

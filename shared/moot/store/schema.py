@@ -85,6 +85,17 @@ spend = Table(
     _counter("cost"),
 )
 
+# What befell how many turns, and their ages then, for /metrics. Rows are added and summed up, and outlive campaigns.
+tallies = Table(
+    "tallies",
+    metadata,
+    _required("event", Text),
+    _required("provider", Text),
+    Column("bound", Integer),  # of the ages, in seconds; null is beyond the last
+    _counter("turns"),
+    _required("seconds", Double),
+)
+
 # The operator's settings for the whole service.
 policies = Table("policies", metadata, Column("name", Text, primary_key=True), _required("value", JSON))
 
@@ -94,7 +105,8 @@ blobs = Table(
     Column("owner", Text, primary_key=True),
     Column("digest", Text, primary_key=True),
     _required("content", LargeBinary),
-    _now("created_at"),
+    Column("offered_at", Time, server_default=func.now()),  # null once a sweep has found a snapshot that needs it
+    Index("blobs_offered", "offered_at", postgresql_where=text("offered_at IS NOT NULL")),
 )
 
 snapshots = Table(
@@ -107,7 +119,9 @@ snapshots = Table(
     _required("manifest", JSON),
     _required("overview", JSON),
     Column("complete", Boolean, nullable=False, server_default="false"),
-    _now("created_at"),
+    Column("offered_at", Time, server_default=func.now()),  # its last upload, until a campaign follows that
+    Index("snapshots_offered", "offered_at", postgresql_where=text("offered_at IS NOT NULL")),
+    Index("snapshots_by_tree", "tree"),
 )
 
 campaigns = Table(
@@ -148,6 +162,7 @@ campaigns = Table(
     ForeignKeyConstraint(["owner", "snapshot_id"], ["snapshots.owner", "snapshots.id"]),
     CheckConstraint("reserved_tokens >= 0 AND reserved_cost >= 0 AND open_turns >= 0", name="campaigns_counts"),
     Index("campaigns_by_owner", "owner", "created_at", "id"),
+    Index("campaigns_by_age", "created_at", "id"),
     Index("campaigns_active", "owner", "fingerprint", postgresql_where=text("state IN ('queued', 'running')")),
     Index("campaigns_by_snapshot", "owner", "snapshot_id"),
     Index("campaigns_by_root", "budget_root"),

@@ -1,6 +1,7 @@
 """What Responses and Chat Completions share: OpenAI's SDK, and the many servers that imitate its model list."""
 
 import re
+from contextlib import suppress
 from typing import Any, ClassVar
 from urllib.parse import quote
 
@@ -30,6 +31,9 @@ class Compatible(Provider):
     path: ClassVar[str]
 
     def open_sdk(self, http: httpx2.AsyncClient) -> Any:
+        # This SDK reads `httpx` from `sys.modules` at each call, and fails while Gemini's has it half loaded.
+        with suppress(ImportError):
+            import httpx  # noqa: F401
         from openai import AsyncOpenAI
 
         return AsyncOpenAI(api_key=self.endpoint.key or NO_KEY, base_url=self.url, max_retries=0, http_client=http)

@@ -11,8 +11,10 @@ from typing import TypeVar
 
 from psycopg.errors import UniqueViolation
 
-from moot.engine.runtime import LeaseLost, Locked
-from moot.store import journal
+from moot.engine import budget
+from moot.engine.runtime import Locked
+from moot.store import calls, journal
+from moot.store.calls import Charge
 from moot.store.database import Down
 from moot.store.turns import Lease
 from moot_workers.sandbox.types import Changes, File
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 DELETED = "deleted"
+RETRY_SECONDS = 0.5
 
 
 class Journal:
@@ -32,8 +35,30 @@ class Journal:
         self.graded: set[int] = set()
         self.workspace: Changes = {}
         self._queued: list[Callable[[Locked], object]] = []
-        if lease.token > 1:
-            self._load()
+
+    def outlast(self, work: Callable[[], T]) -> T:
+        """Does the work from where the journal stands, and again from there whenever Postgres has failed it.
+
+        The lease is kept meanwhile, so an outage ends in no takeover.
+        """
+        interrupted = False
+        while True:
+            try:
+                if interrupted:
+                    self.commit(self._release_unsent)
+                if interrupted or self.lease.token > 1:
+                    self._load()
+                return work()
+            except Down as error:
+                if self.worker.stopping.is_set() or self.lost.wait(RETRY_SECONDS):
+                    raise
+                log.warning("turn %s waits for Postgres: %s", self.lease.turn_id, error)
+                interrupted = True
+
+    def _release_unsent(self, locked: Locked) -> None:
+        """A reservation whose commit went in unconfirmed. The end of a call that was sent stays queued."""
+        for call in calls.open_in(locked.sql, self.lease.turn_id):
+            budget.release(locked, call, "failed", Charge())
 
     def _load(self) -> None:
         with self.runtime.database.begin() as sql:
@@ -73,19 +98,24 @@ class Journal:
 
     def commit(self, last: Callable[[Locked], T]) -> T:
         """While Postgres is down or full, what is queued is kept, and this worker starts no new call."""
+        outage: Exception | None = None
         try:
             while True:
                 try:
                     return self._commit(last)
-                except UniqueViolation as error:  # an earlier try went in after all; the next holder reads it back
-                    raise LeaseLost(self.lease.turn_id) from error
+                except UniqueViolation:
+                    if outage is None:
+                        raise
+                    self._queued.clear()  # an earlier try went in after all, and `outlast` reads it back
+                    raise outage from None
                 except Down as error:
+                    outage = error
                     self.worker.note_contact(lost=True)
                     if not self._queued:
                         raise
                     self.worker.unsaved.add(self.lease.turn_id)
                     log.warning("turn %s cannot commit yet: %s", self.lease.turn_id, error)
-                    if self.lost.wait(0.5):
+                    if self.lost.wait(RETRY_SECONDS):
                         raise
         finally:
             self.worker.unsaved.discard(self.lease.turn_id)

@@ -49,8 +49,8 @@ def take(worker: Worker, campaign_id: str, turn_id: str) -> bool:
     """Whether the turn is settled. It never raises, since that would break the chord."""
     try:
         endpoints = worker.endpoints()
-        take_over = worker.may_take_over and all(lease.turn_id != turn_id for lease in worker.held.copy().values())
         with worker.runtime.campaign(campaign_id) as locked:
+            take_over = worker.may_take_over and all(lease.turn_id != turn_id for lease in worker.held.copy().values())
             lease = lifecycle.claim(locked, turn_id, worker.id, worker.queues, take_over=take_over)
             if lease is None:
                 return turns.is_settled(locked.sql, turn_id)
@@ -59,7 +59,8 @@ def take(worker: Worker, campaign_id: str, turn_id: str) -> bool:
         if lease.took_over:
             log.warning("turn taken over", extra=logs.fields(deaths=lease.deaths))
         with worker.holding(lease) as lost:
-            return _hold(worker, Journal(worker, lease, lost), endpoints.get(lease.summons.seat.provider))
+            journal, endpoint = Journal(worker, lease, lost), endpoints.get(lease.summons.seat.provider)
+            return journal.outlast(lambda: _hold(worker, journal, endpoint))
     except Down as error:
         log.warning("turn %s is left for the sweeper: %s", turn_id, error)
     except (LeaseLost, Cancelled, NotFound):
@@ -78,10 +79,10 @@ def _hold(worker: Worker, journal: Journal, endpoint: Endpoint | None) -> bool:
     except Exception as error:
         log.exception("turn %s met a fault", lease.turn_id)
         message = f"the worker failed ({type(error).__name__}); its log has the details"
+        journal.queue(lambda locked: budget.write_off(locked, lease.turn_id))
         result = journal.commit(
             lambda locked: lifecycle.cut_short(locked, lease.turn_id, Failure(cause="worker", message=message))
         )
-        journal.queue(lambda locked: budget.write_off(locked, lease.turn_id))
     if isinstance(result, Parked):
         return False
     if result.failure and result.failure.cause in MENDABLE:

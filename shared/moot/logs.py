@@ -59,7 +59,8 @@ def _trace(last: BaseException) -> str:
         error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
     lines = []
     for error in chain:
-        cause = f": {os.strerror(error.errno)}" if isinstance(error, OSError) and error.errno in errorcode else ""
+        number = error.errno if isinstance(error, OSError) else None
+        cause = f": {os.strerror(number)}" if number and number in errorcode else ""
         lines += ["Traceback:\n", *traceback.format_tb(error.__traceback__), f"{type(error).__qualname__}{cause}\n"]
     return "".join(lines)
 

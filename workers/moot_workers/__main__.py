@@ -37,7 +37,8 @@ def main() -> None:
         setup.require_current(worker.duty_database)
     except MootError as error:
         sys.exit(f"error: {error}")
-    signals.setup_logging.connect(lambda **_: logs.start(), weak=False)  # in place of Celery's own
+    logs.start()
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # so Celery sets up no logs of its own
     broker.mend()
     tasks.register(worker)
 

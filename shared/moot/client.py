@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from moot.actions import Action
 from moot.document import Campaign, Event, Health, Listed, Page
 from moot.errors import BadInput, Conflict, NotFound, Unavailable
+from moot.operating import Account, Accounts, Caps, Retention, owner_name
 from moot.protocol.record import ACTIVE
 from moot.seating import Seating, Survey
 from moot.settings import Settings
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 M = TypeVar("M", bound=BaseModel)
 
+OPERATOR = "/v1/operator"
 _ERRORS = {404: NotFound, 409: Conflict}
 
 
@@ -95,9 +97,11 @@ class Client:
 
     def campaigns(self, *, page_size: int = 50) -> Iterator[Listed]:
         """Newest first, fetched a page at a time."""
-        params: dict[str, Any] = {"limit": page_size}
+        return self._pages("/v1/campaigns", {"limit": page_size})
+
+    def _pages(self, path: str, params: dict[str, Any]) -> Iterator[Listed]:
         while True:
-            page = self._request(Page, "/v1/campaigns", params=params)
+            page = self._request(Page, path, params=params)
             yield from page.campaigns
             if page.next is None:
                 return
@@ -105,6 +109,11 @@ class Client:
 
     def act(self, campaign_id: str, action: Action) -> Campaign:
         return self._request(Campaign, f"{_path(campaign_id)}/actions", action)
+
+    def delete(self, campaign_id: str) -> None:
+        """For good, with the snapshot and files that only it used. Raises `Conflict` while it is at work."""
+        with self._reaching():
+            _check(self._http.delete(_path(campaign_id)))
 
     def events(self, campaign_id: str, *, after: int = 0) -> Iterator[Event]:
         """Every event after that number, once, until the campaign has finished or waits for the human."""
@@ -137,6 +146,30 @@ class Client:
             pass
         return self.get(campaign_id)
 
+    def all_campaigns(self, *, owner: str | None = None, page_size: int = 50) -> Iterator[Listed]:
+        """Every owner's, or one's. This and the methods below take an operator's token."""
+        return self._pages(f"{OPERATOR}/campaigns", {"limit": page_size} | ({"owner": owner} if owner else {}))
+
+    def cancel_any(self, campaign_id: str) -> Listed:
+        return self._request(Listed, f"{_path(campaign_id, OPERATOR)}/cancel", method="POST")
+
+    def owners(self) -> tuple[Account, ...]:
+        return self._request(Accounts, f"{OPERATOR}/owners").owners
+
+    def cap(self, owner: str, caps: Caps) -> Account:
+        """Changes only the caps that were given: `Caps(usd=None)` lifts that one."""
+        try:
+            path = f"{OPERATOR}/owners/{quote(owner_name(owner))}/caps"
+        except ValueError as error:
+            raise BadInput(str(error)) from error
+        return self._request(Account, path, caps, method="PATCH")
+
+    def retention(self) -> Retention:
+        return self._request(Retention, f"{OPERATOR}/retention")
+
+    def set_retention(self, policy: Retention) -> Retention:
+        return self._request(Retention, f"{OPERATOR}/retention", policy, method="PUT")
+
     @contextmanager
     def _reaching(self) -> Iterator[None]:
         try:
@@ -151,13 +184,15 @@ class Client:
         body: BaseModel | None = None,
         headers: dict[str, str] | None = None,
         params: dict[str, Any] | None = None,
+        method: str | None = None,
     ) -> M:
         with self._reaching():
             if body is None:
-                response = self._http.get(path, params=params)
+                response = self._http.request(method or "GET", path, params=params)
             else:
                 headers = {"Content-Type": "application/json", **(headers or {})}
-                response = self._http.post(path, content=body.model_dump_json(), headers=headers)
+                content = body.model_dump_json(exclude_unset=method == "PATCH")
+                response = self._http.request(method or "POST", path, content=content, headers=headers)
         _check(response)
         return self._read(shape, response)
 
@@ -168,11 +203,11 @@ class Client:
             raise Unavailable(f"{self.url} does not answer as this version of Moot does; check MOOT_URL") from error
 
 
-def _path(campaign_id: str) -> str:
+def _path(campaign_id: str, prefix: str = "/v1") -> str:
     name = campaign_id.strip().lower()
     if not name.isalnum():
         raise NotFound(f"{campaign_id!r} is not a campaign's id; `moot list` shows yours")
-    return f"/v1/campaigns/{quote(name)}"
+    return f"{prefix}/campaigns/{quote(name)}"
 
 
 def _check(response: httpx2.Response) -> None:

@@ -49,6 +49,7 @@ class PhaseView(Shape):
 
 class Listed(Shape):
     id: str
+    owner: str
     kind: Kind
     state: State
     question: str  # only its start, in a listing

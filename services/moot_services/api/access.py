@@ -1,11 +1,12 @@
 """Who is calling, settled before any request body is read."""
 
+import time
 from typing import Annotated
 
 from fastapi import Depends, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
-from fastapi.security import HTTPBearer
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from moot.engine.runtime import Runtime
@@ -14,10 +15,16 @@ from moot.store import tokens
 from moot.store.database import Down
 
 MAX_BODY_BYTES = 4 * 2**20
+RECHECK_SECONDS = 0.5
 OPEN_PATHS = ("/healthz", "/openapi.json")
 DATABASE_DOWN = "the service cannot reach Postgres; try again shortly"
 
 bearer = HTTPBearer(auto_error=False)
+
+
+def _identify(runtime: Runtime, token: str) -> tokens.Caller | None:
+    with runtime.database.begin() as sql:
+        return tokens.caller(sql, token)
 
 
 class Gate:
@@ -26,21 +33,17 @@ class Gate:
     def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
         self.app, self.runtime = app, runtime
 
-    def _caller(self, token: str) -> tokens.Caller | None:
-        with self.runtime.database.begin() as sql:
-            return tokens.caller(sql, token)
-
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["path"] in OPEN_PATHS:
             return await self.app(scope, receive, send)
         request = Request(scope)
         given = await bearer(request)
         try:
-            request.state.caller = given and await run_in_threadpool(self._caller, given.credentials)
+            request.state.caller = given and await run_in_threadpool(_identify, self.runtime, given.credentials)
         except Down:
             return await JSONResponse({"detail": DATABASE_DOWN}, 503)(scope, receive, send)
         if not request.state.caller:
-            detail = "the token is missing or unknown; set MOOT_TOKEN (`moot env` prints the local stack's)"
+            detail = "the token is missing, unknown or revoked; set MOOT_TOKEN (`moot env` prints the local stack's)"
             return await JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
 
         limit = frames.MAX_BODY_BYTES if scope["path"].startswith("/v1/snapshots") else MAX_BODY_BYTES
@@ -78,3 +81,27 @@ async def _operator(caller: Caller) -> tokens.Caller:
 
 
 Operator = Annotated[tokens.Caller, Depends(_operator)]
+
+
+class Revoked(Exception):
+    """The token of a stream that is open."""
+
+
+class _Watchman:
+    """Looks at a token again while its response lasts."""
+
+    def __init__(self, runtime: Service, given: Annotated[HTTPAuthorizationCredentials, Depends(bearer)]) -> None:
+        self._runtime, self._token, self._checked = runtime, given.credentials, time.monotonic()
+
+    @property
+    def is_due(self) -> bool:
+        return time.monotonic() - self._checked > RECHECK_SECONDS
+
+    def check(self) -> None:
+        if self.is_due:
+            if not _identify(self._runtime, self._token):
+                raise Revoked
+            self._checked = time.monotonic()
+
+
+Watchman = Annotated[_Watchman, Depends()]

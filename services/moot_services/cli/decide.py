@@ -95,6 +95,35 @@ def retry(campaign_id: Id, watch: Watch = False, json: Json = False) -> None:
 
 
 @commands.command()
-def cancel(campaign_id: Id, json: Json = False) -> None:
+def cancel(
+    campaign_id: Id,
+    anyones: Annotated[bool, typer.Option("--any", help="Whoever owns it. For operators.")] = False,
+    json: Json = False,
+) -> None:
     """Stop a campaign. Its finished work is kept."""
-    _act(campaign_id, {"type": "cancel"}, json=json)
+    from moot_services.cli import service
+
+    if not anyones:
+        _act(campaign_id, {"type": "cancel"}, json=json)
+        return
+    campaign = service.connect("read").cancel_any(campaign_id)
+    if json:
+        output.result(output.as_json(campaign))
+    output.say(f"Campaign {campaign.id}, of {campaign.owner}, is cancelled.")
+
+
+@commands.command()
+def delete(campaign_id: Id) -> None:
+    """Delete a campaign for good, with its saved plan and the files that only it used."""
+    from moot.errors import NotFound
+    from moot_services.cli import notebook, service
+
+    campaign_id = campaign_id.strip().lower()
+    try:
+        service.connect("read").delete(campaign_id)
+    except NotFound as error:
+        if plan := notebook.saved_plan(campaign_id):  # it may be another service's, so it is not ours to remove
+            raise NotFound(f"{error}. If it was deleted already, remove its saved plan yourself: {plan}") from error
+        raise
+    notebook.forget(campaign_id)
+    output.say(f"Campaign {campaign_id} is deleted.")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from moot.errors import BadInput, MootError
-from moot_services.cli import convene, decide, exits, operate, read
+from moot_services.cli import convene, decide, exits, govern, operate, read, tokens
 from moot_services.cli.output import say
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for commands in (convene.commands, read.commands, decide.commands, operate.commands):
+for commands in (convene.commands, read.commands, decide.commands, operate.commands, govern.commands, tokens.commands):
     app.add_typer(commands)
 
 

@@ -1,6 +1,7 @@
 """What only this machine knows, under `MOOT_HOME`: where projects are, who may read them, and the saved plans."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -70,7 +71,25 @@ def stale(campaign: Campaign) -> str | None:
     return f"Warning: {source.root} has moved since the snapshot that the council saw." if moved else None
 
 
+def _plan(campaign_id: str) -> Path:
+    return Settings().home / "plans" / Path(campaign_id).name
+
+
+def saved_plan(campaign_id: str) -> Path | None:
+    return _plan(campaign_id) if campaign_id.isalnum() and _plan(campaign_id).exists() else None
+
+
+def forget(campaign_id: str) -> None:
+    """Removes a deleted campaign's source note and saved plan."""
+    plan = _plan(campaign_id)
+    _source(campaign_id).unlink(missing_ok=True)
+    for name in ("plan.md", "brief.md"):
+        (plan / name).unlink(missing_ok=True)
+    with suppress(OSError):  # whatever else is in the folder is the user's
+        plan.rmdir()
+
+
 def save_plan(campaign: Campaign) -> list[Path]:
     assert campaign.deliverable and campaign.brief
-    folder = Settings().home / "plans" / Path(campaign.id).name
+    folder = _plan(campaign.id)
     return [_write(folder / "plan.md", campaign.deliverable), _write(folder / "brief.md", campaign.brief)]

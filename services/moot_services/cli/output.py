@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING, Annotated
@@ -34,6 +35,12 @@ def say(text: str = "", style: str | None = None) -> None:
 
 def result(text: str) -> None:
     typer.echo(printable(text).removesuffix("\n").encode())
+
+
+def table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        result("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def markdown(text: str) -> None:

@@ -12,21 +12,30 @@ commands = typer.Typer()
 
 
 @commands.command("list")
-def list_campaigns(limit: Annotated[int, typer.Option(min=1, help="How many.")] = 30, json: Json = False) -> None:
+def list_campaigns(
+    limit: Annotated[int, typer.Option(min=1, help="How many.")] = 30,
+    everyones: Annotated[bool, typer.Option("--all", help="Every owner's. For operators.")] = False,
+    owner: Annotated[str | None, typer.Option(help="This owner's. For operators.")] = None,
+    json: Json = False,
+) -> None:
     """List your campaigns, newest first."""
     from moot.text import one_line
     from moot_services.cli import service
 
-    found = list(itertools.islice(service.connect("read").campaigns(page_size=min(limit + 1, 500)), limit + 1))
+    client, size, others = service.connect("read"), min(limit + 1, 500), everyones or owner
+    listing = client.all_campaigns(owner=owner, page_size=size) if others else client.campaigns(page_size=size)
+    found = list(itertools.islice(listing, limit + 1))
+    width = max((len(campaign.owner) for campaign in found), default=0)
     if json:
         output.result("[" + ",\n".join(map(output.as_json, found[:limit])) + "]")
     for campaign in () if json else found[:limit]:
         when, cost = f"{campaign.created_at.astimezone():%Y-%m-%d %H:%M}", campaign.usage.cost
-        output.result(f"{campaign.id}  {campaign.state:11}  {when}  {cost:>8}  {one_line(campaign.question, 70)}")
+        which = f"{campaign.id}  {campaign.owner:{width}}" if others else campaign.id
+        output.result(f"{which}  {campaign.state:11}  {when}  {cost:>8}  {one_line(campaign.question, 70)}")
     if len(found) > limit:
         output.say("There are older ones; raise --limit to see them.")
     elif not found:
-        output.say("No campaigns yet. Try `moot demo`.")
+        output.say("No campaigns." if others else "No campaigns yet. Try `moot demo`.")
 
 
 @commands.command()

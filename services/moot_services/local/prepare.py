@@ -12,7 +12,8 @@ from sqlalchemy.exc import DBAPIError
 from moot.errors import MootError
 from moot.settings import Settings
 from moot.snapshot.secrets import redact
-from moot.store.setup import prepare
+from moot.store.setup import connected, prepare
+from moot_services.local import credentials
 
 TIMEOUT_SECONDS = 10
 
@@ -31,6 +32,8 @@ def main() -> None:
         sys.exit(f"cannot use Redis; check MOOT_REDIS_URL: {error}")
     try:
         prepare(settings.database_url, token)
+        with connected(settings.database_url) as sql:
+            credentials.renew(sql, settings)
     except (MootError, DBAPIError) as error:  # libpq quotes a URL that it cannot parse, password and all
         sys.exit(redact(f"cannot use Postgres; check MOOT_DATABASE_URL: {getattr(error, 'orig', error)}"))
 

@@ -218,7 +218,8 @@ class Supervisor:
                     self._scale(request["workers"])
                 self._confirm()
         url = f"http://127.0.0.1:{self._identity.port}"
-        return {"url": url, "token": self._identity.token, "environment": self._for_workers}
+        token = (self._home.identity() or self._identity).token  # a revoked one is replaced on disk
+        return {"url": url, "token": token, "environment": self._for_workers}
 
     def _stop(self) -> None:
         self._stopping.set()

@@ -16,13 +16,17 @@ KEY_HINT = "A worker has a provider once it has its key."
 
 
 def _listed(row: CampaignRow) -> dict[str, Any]:
-    return {"id": row.id, "kind": row.kind, "state": row.state, "created_at": row.created_at, "usage": row.usage}
+    return {name: getattr(row, name) for name in ("id", "owner", "kind", "state", "created_at", "usage")}
 
 
-def page(sql: Sql, owner: str, before: str | None, limit: int) -> Page:
+def listed(row: CampaignRow) -> Listed:
+    return Listed(**_listed(row), question=row.title)
+
+
+def page(sql: Sql, owner: str | None, before: str | None, limit: int) -> Page:
     rows = campaigns.page(sql, owner, before, limit + 1)
-    listed = tuple(Listed(**_listed(row), question=row.title) for row in rows[:limit])
-    return Page(campaigns=listed, next=listed[-1].id if len(rows) > limit else None)
+    rest = campaigns.cursor(rows[limit - 1]) if len(rows) > limit else None
+    return Page(campaigns=tuple(map(listed, rows[:limit])), next=rest)
 
 
 def obstacle(sql: Sql, row: CampaignRow) -> str | None:

@@ -9,7 +9,7 @@ from moot.protocol.councils import PROTOCOLS
 from moot.seating import Seating
 from moot.snapshot.manifest import digest
 from moot.spec import Spec
-from moot.store import campaigns, owners
+from moot.store import campaigns, owners, snapshots
 from moot.store.campaigns import CampaignRow, Papers
 from moot.store.database import Sql
 from moot.text import one_line
@@ -45,9 +45,11 @@ def submit(runtime: Runtime, owner: str, spec: Spec, seating: Seating | None, ke
 
     def lock(sql: Sql) -> CampaignRow:
         found = earlier(sql, owner, spec, key)
+        if found is None and not all(allowance.left for allowance in owners.allowances(sql, owner)):
+            raise Conflict(f"{owner} has used up this month's cap; ask the operator to raise it")
+        if spec.snapshot:
+            snapshots.take(sql, owner, spec.snapshot)
         if found is None:
-            if not all(allowance.left for allowance in owners.allowances(sql, owner)):
-                raise Conflict(f"{owner} has used up this month's cap; ask the operator to raise it")
             papers = Papers(spec=spec, charter=charter.current(), seating=seating)
             title = one_line(spec.question, TITLE_WIDTH)
             campaigns.add(sql, new_id, owner, _fingerprint(spec), PROTOCOLS[spec.kind].version, title, papers)

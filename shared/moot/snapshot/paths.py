@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from moot.errors import BadInput
-from moot.snapshot.manifest import MAX_TOTAL_BYTES, Entry, Manifest
+from moot.snapshot.manifest import MAX_FILES, MAX_TOTAL_BYTES, Entry, Manifest
 
 MAX_PATH_BYTES = 1000
 MAX_NAME_BYTES = 255
@@ -53,12 +53,14 @@ def folded(path: str) -> str:
     return unicodedata.normalize("NFD", path).casefold()
 
 
-def folders(paths: Iterable[str]) -> set[str]:
+def folders(paths: Iterable[str], most: int | None = None) -> set[str]:
     """Every folder that holds one of `paths`, at any depth."""
     found = {""}
     for path in paths:
         while (path := path.rpartition("/")[0]) not in found:
             found.add(path)
+        if most is not None and len(found) > most + 1:
+            raise BadInput(f"the snapshot holds more than {most:,} folders; leave some out")
     return found - {""}
 
 
@@ -86,12 +88,25 @@ def check(manifest: Manifest) -> None:
         if entry.kind == "link" and not 0 < entry.size <= MAX_PATH_BYTES:
             raise _refusal(entry.path, f"is a link whose target is empty or longer than {MAX_PATH_BYTES:,} bytes")
         paths.add(entry.path)
-    if clashes := paths & folders(paths):
+    if clashes := paths & folders(paths, MAX_FILES):
         raise _refusal(min(clashes), "is a file or a link, yet another path goes through it")
     if clashes := shadowing_links(manifest.entries):
         raise _refusal(min(clashes), "is a link that differs from another path only in letter case")
     if (total := sum(entry.size for entry in manifest.entries)) > MAX_TOTAL_BYTES:
         raise BadInput(f"the snapshot holds {total:,} bytes, and the limit is {MAX_TOTAL_BYTES:,}; leave files out")
+
+
+def stays_inside(link: str, target: str) -> bool:
+    """Wherever the tree is laid out, and whichever other links of this kind the target goes through."""
+    steps = target.split("/")
+    climbs = steps.count("..")
+    return not target.startswith("/") and climbs <= link.count("/") and steps[:climbs] == [".."] * climbs
+
+
+def check_link(link: str, content: bytes) -> None:
+    target = content.decode(errors="surrogateescape")
+    if shown(target) != target or not stays_inside(link, target):
+        raise _refusal(link, "is a link that may leave the project, or whose target is not plain UTF-8")
 
 
 def _refusal(path: str, reason: str) -> BadInput:

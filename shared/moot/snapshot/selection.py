@@ -164,9 +164,7 @@ class Selection:
         if not resolved.is_relative_to(self._root):
             self.omitted[path] = "a link that leaves the project"
             return
-        steps = target.split("/")
-        climbs = steps.count("..")
-        if target.startswith("/") or climbs > path.count("/") or steps[:climbs] != [".."] * climbs:
+        if not paths.stays_inside(path, target):
             target = os.path.relpath(resolved, link.parent)  # so that it holds wherever the tree is laid out
         if paths.shown(target) != target or len(target.encode()) > paths.MAX_PATH_BYTES:
             self.omitted[path] = "a link whose target is too long, or not plain UTF-8"

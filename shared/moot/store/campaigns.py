@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, fields
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 
 from moot.actions import Decision
@@ -18,6 +18,8 @@ from moot.store.database import Row, Sql
 
 NANO = 10**9
 EVENT_PAGE = 500
+CURSOR = r"^[0-9]{1,17}-[0-9a-z]{1,64}$"
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 @dataclass(slots=True)
@@ -144,15 +146,22 @@ def save(sql: Sql, row: CampaignRow, events: list[str]) -> None:
     sql.run(_SAVE, values, id=row.id, first=row.last_event - len(events) + 1, events="\n".join(events))
 
 
-def page(sql: Sql, owner: str, before: str | None, limit: int) -> list[CampaignRow]:
-    last = get(sql, before, owner) if before else None
+def cursor(row: CampaignRow) -> str:
+    """A place in the listing, which holds even if that campaign is deleted."""
+    return f"{(row.created_at - _EPOCH) // timedelta(microseconds=1)}-{row.id}"
+
+
+def page(sql: Sql, owner: str | None, before: str | None, limit: int) -> list[CampaignRow]:
+    """With no owner, everyone's."""
+    whose = "" if owner is None else "owner = %(owner)s AND"
+    micros, _, last_id = (before or "").partition("-")
     rows = sql.all(
         f"""SELECT {COLUMNS} FROM campaigns
-            WHERE owner = %(owner)s AND (created_at, id) < (coalesce(%(at)s, 'infinity'::timestamptz), %(id)s)
+            WHERE {whose} (created_at, id) < (coalesce(%(at)s, 'infinity'::timestamptz), %(id)s)
             ORDER BY created_at DESC, id DESC LIMIT %(limit)s""",
         owner=owner,
-        at=last.created_at if last else None,
-        id=before or "",
+        at=_EPOCH + timedelta(microseconds=int(micros)) if before else None,
+        id=last_id,
         limit=limit,
     )
     return [CampaignRow(**row) for row in rows]

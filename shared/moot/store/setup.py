@@ -1,18 +1,21 @@
 """Brings a database up to the current schema."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from sqlalchemy.exc import ProgrammingError
 
 from moot.errors import Unavailable
 from moot.snapshot.secrets import redact
 from moot.store import tokens
-from moot.store.database import Database, Down
+from moot.store.database import Database, Down, Sql
 
-LOCAL_OWNER = "local"
+LOCAL_CALLER = tokens.Caller(owner="local", name="local", operator=True)
 _PACKAGED = Path(__file__).with_name("migrations")
 
 
@@ -29,7 +32,7 @@ def require_current(database: Database) -> None:
     try:
         with database.engine.connect() as connection:
             found = MigrationContext.configure(connection).get_current_revision()
-    except Down as error:
+    except (*Down, ProgrammingError) as error:  # the latter for a URL that cannot be parsed
         raise _unreachable(error) from error
     head = wanted.get_current_head()
     if found == head:
@@ -39,12 +42,26 @@ def require_current(database: Database) -> None:
     raise Unavailable(f"the database has schema version {found or 'none'}, and this Moot needs {head}; {fix}")
 
 
+@contextmanager
+def connected(database_url: str) -> Iterator[Sql]:
+    """One transaction, for a command that runs once."""
+    database = Database(database_url)
+    try:
+        require_current(database)
+        with database.begin() as sql:
+            yield sql
+    except Down as error:
+        raise _unreachable(error) from error
+    finally:
+        database.engine.dispose()
+
+
 def _unreachable(error: Exception) -> Unavailable:
     return Unavailable(redact(f"cannot reach Postgres: {getattr(error, 'orig', error)}"))
 
 
 def prepare(database_url: str, token: str | None = None) -> None:
-    """Migrates, and lets `token` in as the local owner. Safe to repeat, and to run twice at once."""
+    """Migrates, and lets `token` in as the local owner unless it was revoked. Safe to repeat, and to run twice at once."""
     database = Database(database_url)
     try:
         with database.engine.begin() as connection:
@@ -55,7 +72,7 @@ def prepare(database_url: str, token: str | None = None) -> None:
             command.upgrade(config, "head")
         if token:
             with database.begin() as sql:
-                tokens.add(sql, token, tokens.Caller(owner=LOCAL_OWNER, name=LOCAL_OWNER, operator=True))
+                tokens.add(sql, token, LOCAL_CALLER)
     except Down as error:
         raise _unreachable(error) from error
     finally:

@@ -2,7 +2,7 @@
 
 from redis import RedisError
 
-from moot.store import campaigns, fleet, turns
+from moot.store import campaigns, deletion, fleet, turns
 from moot_workers import sandbox
 from moot_workers.tools import project
 from moot_workers.worker import Worker
@@ -38,7 +38,6 @@ class Sweeper:
     def clear(self) -> None:
         worker, database = self.worker, self.worker.runtime.database
         worker.refresh()
-        project.prune(worker.settings)
         with database.begin() as sql:
             fleet.tidy(sql)
             orphans = fleet.orphaned_sandboxes(sql, worker.host)
@@ -46,3 +45,5 @@ class Sweeper:
             sandbox.named(orphan["backend"], worker.settings.bubblewrap).remove(orphan["name"])
             with database.begin() as sql:
                 fleet.drop_sandbox(sql, orphan["name"])
+        deletion.expire(database)
+        project.prune(worker.settings, database)

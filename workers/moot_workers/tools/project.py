@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 import shutil
 import tempfile
 import threading
@@ -22,6 +23,7 @@ BATCH_BYTES = 16 * 2**20
 UNUSED_SECONDS = 24 * 3600
 MOUNT = "/work"
 MAX_LINKS = 20
+NO_PROJECT = Manifest(project="", entries=())
 
 _laying_out: dict[str, threading.Lock] = {}
 
@@ -79,7 +81,7 @@ def load(worker: Worker, owner: str, snapshot_id: str | None) -> Project:
 
 @lru_cache(maxsize=32)
 def _described(database: Database, trees: Path, owner: str, snapshot_id: str | None) -> Project:
-    manifest, history = Manifest(project="", entries=()), None
+    manifest, history = NO_PROJECT, None
     if snapshot_id:
         with database.begin() as sql:
             manifest = snapshots.manifest(sql, owner, snapshot_id)
@@ -129,8 +131,15 @@ def _write(path: Path, entry: Entry, content: bytes) -> None:
         os.fchmod(file.fileno(), 0o755 if entry.kind == "executable" else 0o644)
 
 
-def prune(settings: Settings) -> None:
-    for tree in _trees(settings).glob("*"):
-        with suppress(OSError):
-            if time.time() - tree.stat().st_mtime > UNUSED_SECONDS:
-                shutil.rmtree(tree.rename(tree.with_suffix(".old")))
+def prune(settings: Settings, database: Database) -> None:
+    """Removes the trees whose snapshots were deleted, and whatever no turn has used for a day."""
+    now, folders = time.time(), list(_trees(settings).glob("*"))
+    trees = {folder.name for folder in folders if re.fullmatch("[0-9a-f]{64}", folder.name)} - {NO_PROJECT.tree}
+    with database.begin() as sql:
+        deleted = trees - snapshots.known_trees(sql, list(trees))
+    if deleted:
+        _described.cache_clear()
+    for folder in folders:
+        with suppress(OSError):  # a tree that a turn has touched since the query was uploaded anew
+            if now - folder.stat().st_mtime > (1 if folder.name in deleted else UNUSED_SECONDS):
+                shutil.rmtree(folder.rename(folder.with_suffix(".old")))

@@ -44,7 +44,12 @@ def create(redis_url: str) -> Celery:
         worker_enable_prefetch_count_reduction=False,
         result_backend_thread_safe=True,
         redis_max_connections=MAX_SLOTS + 16,
-        broker_transport_options={"max_connections": MAX_SLOTS + 16, "priority_steps": [0, 1], **PATIENCE},
+        broker_transport_options={
+            "max_connections": MAX_SLOTS + 16,
+            "priority_steps": [0, 1],
+            "health_check_interval": 3,  # by default, a connection that died in silence is waited on for up to 51 s
+            **PATIENCE,
+        },
         redis_socket_timeout=PATIENCE["socket_timeout"],
         redis_socket_connect_timeout=None if parts.scheme == "unix" else PATIENCE["socket_connect_timeout"],
         result_backend_transport_options={"retry_policy": {"max_retries": 0}},

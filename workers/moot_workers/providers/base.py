@@ -34,11 +34,14 @@ class Provider(ABC):
         self._http: httpx2.AsyncClient | None = None
         self._sdk: Any = None
 
-    def call(self, request: Request, on_text: Callable[[str], None], cancelled: threading.Event) -> Reply:
-        """One attempt. Raises `ProviderError` or `Cancelled`. `on_text` runs on the calling thread."""
+    def load(self) -> None:
         if self._sdk is None:
             with self._lock:
                 self._sdk = self._sdk or self.open_sdk(self.http)
+
+    def call(self, request: Request, on_text: Callable[[str], None], cancelled: threading.Event) -> Reply:
+        """One attempt. Raises `ProviderError` or `Cancelled`. `on_text` runs on the calling thread."""
+        self.load()
         if cancelled.is_set():
             raise Cancelled("the call was cancelled")
         body = dumps(self.body(request))

@@ -33,6 +33,7 @@ class Heartbeat:
                 working = list({lease.campaign_id for lease in held.values()})
                 overdue = campaigns.tick(sql, working, most=3 * INTERVAL)
                 current = turns.renew(sql, list(held.values()))
+            worker.note_contact()  # a sweep with much to send would otherwise pass for an outage
             for lost, lease in held.items():
                 if (lease.turn_id, lease.token) not in current:
                     lost.set()

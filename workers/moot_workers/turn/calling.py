@@ -3,6 +3,7 @@
 import math
 import random
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
 from moot.bus import channel
@@ -83,6 +84,8 @@ def attempt(journal: Journal, talk: Conversation, endpoint: Endpoint, output_tok
         return None
 
     provider = providers.connect(endpoint)
+    with suppress(ProviderError):  # the call raises it again
+        provider.load()  # before the reservation, which is charged if this worker dies while it holds one
     call = journal.commit(reserve)
     if call is None:
         return Parked()

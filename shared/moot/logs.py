@@ -6,7 +6,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from errno import errorcode
@@ -63,6 +63,13 @@ def _trace(last: BaseException) -> str:
         cause = f": {os.strerror(number)}" if number and number in errorcode else ""
         lines += ["Traceback:\n", *traceback.format_tb(error.__traceback__), f"{type(error).__qualname__}{cause}\n"]
     return "".join(lines)
+
+
+def from_signal(message: str) -> None:
+    """Logs from a signal's handler, which may have interrupted another write to the stream."""
+    record = logging.LogRecord(__name__, logging.INFO, "", 0, message, None, None)
+    with suppress(OSError):
+        os.write(sys.stderr.fileno(), f"{JsonLines().format(record)}\n".encode())
 
 
 def start() -> None:

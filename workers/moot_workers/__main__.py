@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import celery.apps.worker
 from celery import signals
 
 from moot import logs
@@ -39,6 +40,7 @@ def main() -> None:
         sys.exit(f"error: {error}")
     logs.start()
     signals.setup_logging.connect(lambda **_: None, weak=False)  # so Celery sets up no logs of its own
+    celery.apps.worker.safe_say = lambda message, *_: logs.from_signal(message)  # type: ignore[attr-defined]
     broker.mend()
     tasks.register(worker)
 

@@ -1,0 +1,184 @@
+"""Runs campaigns while every part of Moot is broken in turn, and checks that none of it shows.
+
+    python -m tests.faults.chaos --seed 1 --campaigns 200
+
+The seed fixes the plots, the models' delays, and the faults with their victims and lengths. What each process is doing
+when a fault lands is up to the machine.
+"""
+
+import argparse
+import itertools
+import random
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
+from pathlib import Path
+
+import tests.conftest  # noqa: F401 (clears keys and proxies from the environment)
+from moot import celery_app
+from moot.engine.dispatch import Dispatcher
+from moot.store import turns
+from moot.store.database import Database
+from tests.faults import audit
+from tests.faults.council import PLOTS
+from tests.faults.rig import rigged
+
+WORKERS = 3
+STALL_SECONDS = 240
+
+
+class Faults:
+    """Each method that `KINDS` names is one fault. Those of workers overlap with whatever comes next."""
+
+    def __init__(self, rig, dice):
+        self._rig, self._dice = rig, dice
+        self._workers = list(rig.start(WORKERS))
+        self._thaws, self._stopped = {}, []
+        self.absences, self.problems = [], []
+
+    def kill_a_worker(self):
+        self._replace().kill()
+
+    def stop_a_worker(self):
+        self._stopped.append(self._replace())
+        self._stopped[-1].terminate()
+
+    def freeze_a_worker(self):
+        """For less than a lease, or for more, or for longer than Postgres lets it keep a lock."""
+        worker, seconds, start = self._dice.choice(self._workers), self._dice.choice([2, 8, 12]), time.time()
+
+        def thaw():
+            self.absences.append((worker.name, start, time.time()))
+            worker.send_signal(signal.SIGCONT)
+
+        if worker not in self._thaws or not self._thaws[worker].is_alive():
+            worker.send_signal(signal.SIGSTOP)
+            self._thaws[worker] = threading.Timer(seconds, thaw)
+            self._thaws[worker].start()
+
+    def kill_the_api(self):
+        self._outage("api", signal.SIGKILL)
+
+    def stop_the_api(self):
+        self._outage("api", signal.SIGTERM)
+
+    def freeze_the_api(self):
+        with self._rig.frozen(self._rig.pid("api")):
+            time.sleep(self._dice.uniform(1, 3))
+
+    def flush_redis(self):
+        self._rig.flush_redis()
+
+    def restart_redis(self):
+        self._outage("valkey", signal.SIGKILL)
+
+    def restart_postgres(self):
+        self._outage("postgres", signal.SIGINT)
+
+    def crash_postgres(self):
+        self._outage("postgres", signal.SIGQUIT)
+
+    def duplicate_tasks(self):
+        """Those of the latest turns, be they queued, running or settled, and their campaigns' advances."""
+        database = Database(self._rig.running.database_url)
+        with database.begin() as sql:
+            rows = sql.all(f"SELECT {turns._TICKET} FROM turns ORDER BY created_at DESC LIMIT 60")
+        database.engine.dispose()
+        with celery_app.create(self._rig.running.redis_url) as app:
+            dispatch = Dispatcher(app)
+            dispatch.send([turns.Ticket(**row) for row in rows] * 2)
+            for row in rows:
+                dispatch.advance(row["campaign_id"], "sweeper")
+
+    def _outage(self, part, number):
+        with self._rig.outage(part, number):
+            time.sleep(self._dice.uniform(0, 2))
+
+    def _replace(self):
+        place = self._dice.randrange(WORKERS)
+        worker, self._workers[place] = self._workers[place], self._rig.launch()
+        return worker
+
+    def tend(self):
+        """A worker may refuse to start during an outage. Once it has joined, nothing but a signal may end it."""
+        for place, worker in enumerate(self._workers):
+            if worker.poll() is not None:
+                if self._rig.has_joined(worker):
+                    self.problems.append(f"{worker.name} ended by itself; see {worker.log}")
+                self._workers[place] = self._rig.launch()
+
+    def end(self):
+        for thaw in self._thaws.values():
+            thaw.join()
+        for worker in self._stopped:
+            worker.wait(STALL_SECONDS)
+
+
+KINDS = [name for name in vars(Faults) if not name.startswith("_") and name not in ("tend", "end")]
+
+
+def run(rig, expected, seed, campaigns, *, at_once=30, pause=2.0, say=lambda text: None):
+    """Runs more campaigns than asked for if that is what it takes to meet every kind of fault."""
+    dice, plots = random.Random(seed), random.Random(seed)
+    faults, done, runs, numbers = Faults(rig, dice), Counter(), [], itertools.count()
+    rig.council.before_reply = lambda sent, _: time.sleep(random.Random(f"{seed} {sent.step[1:]}").uniform(0, pause))
+    given_up = threading.Event()
+
+    def user():
+        while not given_up.is_set() and (next(numbers) < campaigns or len(done) < len(KINDS)):
+            runs.append(audit.follow(rig, audit.submit(rig, plots.choice(list(PLOTS)))))
+
+    pool = ThreadPoolExecutor(at_once)
+    users, deck, progress = [pool.submit(user) for _ in range(at_once)], [], (0, time.monotonic())
+    try:
+        while wait(users, dice.uniform(0, 2 * pause)).not_done:
+            deck = deck or dice.sample(KINDS, len(KINDS))
+            kind = deck.pop()
+            say(f"{len(runs):4} campaigns have ended; {kind.replace('_', ' ')}")
+            getattr(faults, kind)()
+            done[kind] += 1
+            faults.tend()
+            progress = progress if progress[0] == len(runs) else (len(runs), time.monotonic())
+            assert time.monotonic() - progress[1] < STALL_SECONDS, "campaigns have stopped ending"
+    finally:
+        given_up.set()
+        pool.shutdown(wait=False)
+        faults.end()
+    for each in users:
+        each.result()
+    faults.tend()
+    found = audit.audit(rig, runs, expected, faults.absences)
+    found.problems += faults.problems
+    return runs, done, found
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--campaigns", type=int, default=200)
+    options, folder = parser.parse_args(), Path(tempfile.mkdtemp(prefix="moot-chaos-"))
+    print(f"Logs are in {folder}, which is removed if all goes well.", file=sys.stderr)
+    with rigged(folder) as rig:
+        rig.start(1)
+        expected = audit.undisturbed(rig)
+        rig.reset()
+        runs, done, found = run(rig, expected, options.seed, options.campaigns, say=partial(print, file=sys.stderr))
+    print(f"Seed {options.seed}: {len(runs)} campaigns, {found.events:,} events, {found.takeovers} takeovers.")
+    print(f"{done.total()} faults:", ", ".join(f"{kind.replace('_', ' ')} {done[kind]}" for kind in KINDS) + ".")
+    print(f"{found.calls:,} calls were committed, and {found.repeated} were in flight and had to be repeated.")
+    print(f"Of those, {found.on_waking} reached the provider only when a frozen worker woke.")
+    print(f"The campaigns' records show {found.written_off} calls as lost, with those reserved but never sent.")
+    print(*found.problems, f"{len(found.problems)} problems.", sep="\n")
+    if found.problems:
+        sys.exit(1)
+    shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,152 @@
+"""A local stack with no worker of its own, and the means to start workers for it and to break each part."""
+
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+import redis
+
+from moot.client import Client
+from moot.settings import Settings
+from moot_services.local import stack as local
+from moot_services.standin import StandIn
+from tests.faults.council import Council
+from tests.support import programs, stack
+
+ROOT = Path(__file__).parents[2]
+WORKER = (sys.executable, "-m", "moot_workers")
+PATIENCE = 120
+# So that a sandbox whose record was dropped too soon can still be looked for among the processes.
+REMEMBER_SANDBOXES = """
+    CREATE TABLE every_sandbox (name text);
+    CREATE FUNCTION remember() RETURNS trigger LANGUAGE plpgsql
+        AS 'BEGIN INSERT INTO every_sandbox VALUES (NEW.name); RETURN NULL; END';
+    CREATE TRIGGER remember AFTER INSERT ON sandboxes FOR EACH ROW EXECUTE FUNCTION remember()"""
+
+
+def until(condition, what, seconds=PATIENCE):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+    return found
+
+
+class Worker(subprocess.Popen):
+    """Its name is also its provider key, so the stand-in knows who sent each call."""
+
+    name: str
+    log: Path
+
+
+@dataclass
+class Rig(stack.Moot):
+    council: Council = field(default_factory=Council)
+    workers: list[Worker] = field(default_factory=list)
+    numbers: itertools.count = field(default_factory=lambda: itertools.count(1))
+    bubblewrap: str = ""
+
+    def reset(self):
+        """Ends all workers, and tells the service so at once."""
+        for worker in self.workers:
+            worker.kill()
+            worker.wait()
+        self.workers.clear()
+        self.sql("UPDATE workers SET seen_at = now() - interval '1 minute'")
+        self.models.script = self.council
+        self.council.before_reply = lambda sent, ask: None
+
+    def launch(self, command=WORKER, env=None):
+        """A worker with a home of its own."""
+        name = f"worker-{next(self.numbers)}"
+        home = stack.write(self.home.parent / name, {"config.toml": stack.config(self.models.url)})
+        variables = {
+            "MOOT_HOME": str(home),
+            "MOOT_DATABASE_URL": self.running.database_url,
+            "MOOT_REDIS_URL": self.running.redis_url,
+            "MOOT_BUBBLEWRAP": self.bubblewrap,
+            "STAND_IN_KEY": name,
+        }
+        with (home / "log").open("wb") as log:
+            options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "cwd": ROOT, "umask": 0o022}
+            worker = Worker(command, env=os.environ | variables | (env or {}), **options)
+        worker.name, worker.log = name, home / "log"
+        self.workers.append(worker)
+        return worker
+
+    def has_joined(self, worker):
+        return bool(self.sql("SELECT 1 FROM workers WHERE id LIKE %s", f"{worker.pid}-%"))
+
+    def joined(self, *workers):
+        for worker in workers:
+            until(lambda w=worker: w.poll() is not None or self.has_joined(w), "a worker to join")
+            assert worker.poll() is None, worker.log.read_text()
+        return workers
+
+    def start(self, count):
+        return self.joined(*[self.launch() for _ in range(count)])
+
+    def pid(self, part):
+        text = (self.home / "stack" / f"{part}.pid").read_text()
+        return int(text) if text else None
+
+    @contextmanager
+    def frozen(self, pid):
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
+
+    @contextmanager
+    def outage(self, part, number):
+        """Ends a part with this signal. The supervisor is held still meanwhile, so the part stays down."""
+        process = psutil.Process(self.pid(part))
+        try:
+            with self.frozen(self.pid("supervisor")):
+                process.send_signal(number)
+                until(lambda: is_dead(process), f"{part} to end")
+                yield
+        finally:
+            until(lambda: self.pid(part) != process.pid, f"the supervisor to miss {part}")
+            local.up(Settings(home=self.home))
+
+    def flush_redis(self):
+        with redis.Redis.from_url(self.running.redis_url) as server:
+            server.flushall()
+
+
+def is_dead(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@contextmanager
+def rigged(folder):
+    settings = Settings(home=folder / "home")
+    programs.share(settings.home)
+    with StandIn(None, stack.MODELS, record=False) as models:
+        settings.config_file.write_text(stack.config(models.url))
+        try:
+            running = local.up(settings, workers=0)
+            with Client(running.url, running.token, patience=PATIENCE) as client:
+                rig = Rig(settings.home, running, client, models, stack.write(folder / "project", stack.FILES))
+                rig.bubblewrap = local.worker_environment(settings).get("MOOT_BUBBLEWRAP", "")
+                rig.sql(REMEMBER_SANDBOXES)
+                rig.reset()
+                try:
+                    yield rig
+                finally:
+                    for worker in rig.workers:
+                        worker.kill()
+                        worker.wait()
+        finally:
+            local.down(settings)

@@ -1,0 +1,95 @@
+"""A worker with traps at its commits: `python -m tests.faults.trapped`.
+
+A point is a task's nth transaction that writes, as in `1-0 #3` for a turn or `advance #2`. $TRAPS names a folder.
+Its file `plan.json` gives campaigns a point and a side:
+
+    before       the thread stops for good with its transaction open
+    after        it stops once Postgres has committed, before any task is sent or event published
+    unconfirmed  Postgres commits, but the worker hears that the connection was lost
+
+Each commit is noted in the file `passed`, and each trap that springs in `sprung`.
+"""
+
+import json
+import os
+import threading
+from collections import Counter
+from pathlib import Path
+
+import psycopg
+
+from moot.engine import advance
+from moot.store import database
+from moot_workers.__main__ import main
+from moot_workers.recovery.sweeper import Sweeper
+from moot_workers.turn import loop
+from moot_workers.worker import Worker
+
+FOLDER = Path(os.environ["TRAPS"])
+PLAN = json.loads((FOLDER / "plan.json").read_text())
+ROOM = 200  # for connections and sandboxes, since each trapped thread keeps what it holds
+
+here = threading.local()
+commits = Counter()
+
+
+def note(name, line):
+    with (FOLDER / name).open("a") as file:
+        file.write(line + "\n")
+
+
+def naming(task, name):
+    def named(service, campaign_id, detail):
+        here.task, here.wrote = (campaign_id, name(detail)), False
+        try:
+            return task(service, campaign_id, detail)
+        finally:
+            here.task = None
+
+    return named
+
+
+def execute(cursor, *arguments, execute=psycopg.Cursor.execute, **options):
+    execute(cursor, *arguments, **options)
+    if (cursor.statusmessage or "").startswith(("INSERT", "UPDATE", "DELETE")) and cursor.rowcount:
+        here.wrote = True
+    return cursor
+
+
+def commit(connection, commit=psycopg.Connection.commit):
+    task, wrote, here.wrote = getattr(here, "task", None), getattr(here, "wrote", False), False
+    if not (task and wrote):
+        return commit(connection)
+    commits[task] += 1
+    campaign_id, point = task[0], f"{task[1]} #{commits[task]}"
+    note("passed", point)
+    trap, side = PLAN.get(campaign_id, (None, None))
+    if trap != point:
+        return commit(connection)
+    if side == "before":
+        connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+    else:
+        commit(connection)
+    note("sprung", campaign_id)
+    if side == "unconfirmed":
+        raise psycopg.OperationalError("server closed the connection unexpectedly")
+    return threading.Event().wait()
+
+
+def roomy(worker, *arguments, init=Worker.__init__, **options):
+    init(worker, *arguments, **options)
+    worker.runtime.database.engine = database.create_engine(worker.settings.database_url, ROOM)
+    worker.sandbox_slots = threading.Semaphore(ROOM)
+
+
+def no_sweep(sweeper):
+    """It would send the tasks that a trapped thread has not, which a dead worker cannot."""
+
+
+if __name__ == "__main__":
+    psycopg.Cursor.execute, psycopg.Connection.commit = execute, commit
+    loop.take = naming(loop.take, lambda turn_id: turn_id.partition("-")[2])
+    advance.run = naming(advance.run, lambda cause: "advance")
+    if all(side != "unconfirmed" for _, side in PLAN.values()):
+        Worker.__init__, Sweeper.sweep = roomy, no_sweep
+    main()

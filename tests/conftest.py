@@ -15,4 +15,4 @@ os.environ["OLLAMA_HOST"] = "127.0.0.1:0"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-pytest_plugins = ["tests.support.docker_engine", "tests.support.stack"]
+pytest_plugins = ["tests.support.docker_engine", "tests.support.stack", "tests.support.owners"]

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
@@ -12,7 +11,7 @@ import redis
 from moot.client import Client
 from moot.errors import BadInput, Conflict
 from moot.snapshot.seal import seal
-from tests.support.scripts import agreeable, answer
+from tests.support.scripts import answer
 from tests.support.stack import KEY, write
 
 
@@ -20,15 +19,6 @@ from tests.support.stack import KEY, write
 def http(moot):
     with httpx2.Client(base_url=moot.running.url, headers={"Authorization": f"Bearer {moot.running.token}"}) as client:
         yield client
-
-
-@pytest.fixture
-def held(moot):
-    """Proposals do not come until this is set."""
-    release = threading.Event()
-    moot.script(propose=lambda ask: release.wait(60) and agreeable(ask))
-    yield release
-    release.set()
 
 
 def test_the_document_has_the_promised_fields(moot, http):

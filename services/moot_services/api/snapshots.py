@@ -3,7 +3,9 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Body
+from pydantic_core import PydanticSerializationError
 
+from moot.errors import BadInput
 from moot.snapshot import frames, paths
 from moot.snapshot.manifest import Manifest
 from moot.snapshot.overview import Upload
@@ -17,8 +19,12 @@ router = APIRouter(tags=["snapshots"])
 def add_snapshot(manifest: Manifest, runtime: Service, caller: Caller) -> Upload:
     """A campaign can use the snapshot once this has answered with nothing missing."""
     paths.check(manifest)
+    try:
+        snapshot_id = manifest.id
+    except PydanticSerializationError as error:
+        raise BadInput("the manifest holds half of a surrogate pair; send only valid Unicode") from error
     with runtime.database.begin() as sql:
-        return Upload(id=manifest.id, missing=tuple(snapshots.add(sql, caller.owner, manifest)))
+        return Upload(id=snapshot_id, missing=tuple(snapshots.add(sql, caller.owner, manifest)))
 
 
 @router.post("/snapshots/blobs", status_code=204)

@@ -49,7 +49,8 @@ def _advance(locked: Locked, cause: Cause) -> None:
             end = Finish("failed", f"The council could not be seated: {refusal}")
             rest(locked, campaigns.record(locked.sql, row, papers), end)
             return
-        if papers.seating is None or owners.running_limit_reached(locked.sql, row.owner, lock=True) is not None:
+        limit = owners.running_limit_reached(locked.sql, row.owner, row.id, lock=True)
+        if papers.seating is None or limit is not None:
             return
         locked.enter("running")
     if row.open_turns:  # the human has given more budget, or asked for a retry

@@ -37,7 +37,7 @@ def obstacle(sql: Sql, row: CampaignRow) -> str | None:
         return "Waiting for a worker: none is running."
     if queues := [queue for queue in fleet.unserved(sql, row.id) if queue != routing.CONTROL]:
         return f"Waiting for a worker that has {', and one that has '.join(map(routing.describe, queues))}. {KEY_HINT}"
-    if row.state == "queued" and (limit := owners.running_limit_reached(sql, row.owner)) is not None:
+    if row.state == "queued" and (limit := owners.running_limit_reached(sql, row.owner, row.id)) is not None:
         return f"Waiting its turn: the operator lets {row.owner} run {count(limit, 'campaign')} at once."
     return None
 

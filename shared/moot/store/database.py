@@ -7,8 +7,11 @@ from typing import Any
 import orjson
 import psycopg
 import sqlalchemy
+from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 from psycopg.types.json import set_json_loads
+
+from moot.errors import BadInput
 
 Row = dict[str, Any]
 
@@ -25,8 +28,14 @@ Down = (
 
 
 def create_engine(url: str, size: int = POOL_SIZE) -> sqlalchemy.Engine:
+    url = url.replace("+psycopg://", "://", 1)
+    try:
+        conninfo_to_dict(url)
+    except psycopg.ProgrammingError:  # its message quotes the URL, password and all
+        raise BadInput("MOOT_DATABASE_URL is not a Postgres URL, as in postgresql://USER:PASSWORD@HOST/NAME") from None
+
     def connect() -> psycopg.Connection[Any]:
-        connection = psycopg.connect(url.replace("+psycopg://", "://", 1), client_encoding="utf8", **PATIENCE)
+        connection = psycopg.connect(url, client_encoding="utf8", **PATIENCE)
         set_json_loads(orjson.loads, connection)
         # A frozen process must not keep a campaign's lock.
         connection.execute("SET idle_in_transaction_session_timeout = '10s'")

@@ -53,8 +53,8 @@ def _expired(sql: Sql) -> dict[str, list[str]]:
     if days := retention(sql).days:
         rows = sql.all(
             """SELECT id, owner FROM campaigns
-               WHERE created_at < now() - %(days)s * interval '1 day' AND ticked_at < now() - %(days)s * interval '1 day'
-                   AND state <> ALL(%(unfinished)s)
+               WHERE created_at < now() - %(days)s * interval '1 day'
+                   AND ticked_at < now() - %(days)s * interval '1 day' AND state <> ALL(%(unfinished)s)
                ORDER BY created_at LIMIT %(most)s FOR UPDATE SKIP LOCKED""",
             days=days,
             unfinished=list(UNFINISHED),

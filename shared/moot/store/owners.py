@@ -46,15 +46,23 @@ def allowances(sql: Sql, owner: str, *, apart_from: str = "") -> tuple[Allowance
     )
 
 
-def running_limit_reached(sql: Sql, owner: str, *, lock: bool = False) -> int | None:
-    """The limit, if the owner has one and is at it."""
+def running_limit_reached(sql: Sql, owner: str, campaign_id: str, *, lock: bool = False) -> int | None:
+    """The owner's limit, if it leaves no room for this campaign. Older ones that could start go first."""
     row = sql.first("SELECT running FROM owners WHERE name = %(owner)s AND running IS NOT NULL", owner=owner)
     if row is None:
         return None
     if lock:
         sql.lock(f"running {owner}")
-    running = sql.one("SELECT count(*) FROM campaigns WHERE owner = %(owner)s AND state = 'running'", owner=owner)
-    return int(row["running"]) if running["count"] >= row["running"] else None
+    ahead = sql.one(
+        """SELECT count(*) FROM campaigns JOIN papers ON campaign_id = id
+           WHERE owner = %(owner)s AND state IN ('queued', 'running') AND (
+               state = 'running'
+               OR (seating IS NOT NULL AND created_at < (SELECT created_at FROM campaigns WHERE id = %(id)s))
+           )""",
+        owner=owner,
+        id=campaign_id,
+    )
+    return int(row["running"]) if ahead["count"] >= row["running"] else None
 
 
 def next_in_line(sql: Sql, owner: str) -> list[str]:

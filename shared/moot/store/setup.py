@@ -8,7 +8,6 @@ from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy.exc import ProgrammingError
 
 from moot.errors import Unavailable
 from moot.snapshot.secrets import redact
@@ -32,7 +31,7 @@ def require_current(database: Database) -> None:
     try:
         with database.engine.connect() as connection:
             found = MigrationContext.configure(connection).get_current_revision()
-    except (*Down, ProgrammingError) as error:  # the latter for a URL that cannot be parsed
+    except Down as error:
         raise _unreachable(error) from error
     head = wanted.get_current_head()
     if found == head:
@@ -61,7 +60,7 @@ def _unreachable(error: Exception) -> Unavailable:
 
 
 def prepare(database_url: str, token: str | None = None) -> None:
-    """Migrates, and lets `token` in as the local owner unless it was revoked. Safe to repeat, and to run twice at once."""
+    """Migrates, and lets `token` in as the local owner unless it was revoked. Safe to repeat, even at once."""
     database = Database(database_url)
     try:
         with database.engine.begin() as connection:

@@ -9,7 +9,7 @@ from moot.errors import Conflict, NotFound
 from moot.operating import Caps
 from moot.snapshot import frames
 from moot.snapshot.seal import seal
-from moot.store import deletion, schema
+from moot.store import deletion, schema, snapshots
 from moot_services.standin import Say
 from tests.support.scripts import answer, check
 from tests.support.stack import FILES, PAIR, write
@@ -90,6 +90,16 @@ def test_a_deletion_between_an_upload_and_its_campaign_takes_nothing_from_it(moo
     owner.client.delete(earlier.id)
     moot.client.cap(owner.name, Caps(running=None))
     assert owner.client.wait(owner.client.submit(spec).id).state == "ready"
+
+
+def test_a_deletion_waits_for_an_upload_that_was_told_it_need_not_send_a_blob(moot, owner, database):
+    earlier, manifest = cancelled(moot, owner), seal(write(moot.project, {"more.txt": "more"})).manifest
+    with ThreadPoolExecutor() as pool, database.begin() as sql:
+        assert len(snapshots.add(sql, owner.name, manifest)) == 1
+        deleting = pool.submit(owner.client.delete, earlier.id)
+        until(lambda: deleting.done() or moot.sql("SELECT pid FROM pg_locks WHERE NOT granted"))
+    deleting.result()
+    assert (owner.rows("campaigns"), owner.rows("snapshots"), owner.rows("blobs")) == (0, 1, 2)
 
 
 def test_deletions_that_race_with_uploads_lose_no_blob(moot, owner):

@@ -146,7 +146,8 @@ def started(home, environment=None):
 def shared_stack(tmp_path_factory):
     with started(tmp_path_factory.mktemp("home")) as moot:
         yield moot
-    assert "Traceback" not in "".join(log.read_text() for log in moot.home.glob("logs/[aw]*.log"))
+    lines = [line for log in moot.home.glob("logs/[aw]*.log") for line in log.read_text().splitlines()]
+    assert [line for line in lines if "Traceback" in line and "ContentDisallowed" not in line] == []  # a test's pickle
 
 
 @pytest.fixture

@@ -14,7 +14,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support.scripts import agreeable, answer, objection
+from moot_services.standin import Say
+from tests.support.scripts import agreeable, answer, check, objection
 from tests.support.stack import write
 
 PLAN = ("plan", "Is add() safe?", "--member", "claude:ada", "--member", "gpt:bob")
@@ -58,7 +59,11 @@ def test_an_exclude_works_as_in_gitignore_and_a_misspelt_one_is_refused(moot):
 
 def test_an_accepted_plan_is_saved_outside_the_project_with_its_brief(moot):
     steps = {"plan": [f"Rotate {SECRET}."], "constraints": ["Keep the API."], "stop_conditions": ["A test fails."]}
-    moot.script(synthesis=answer(**steps, validation=[{"command": "pytest -q", "expectation": "All pass."}]))
+    claims = [check(f"It prints {SECRET}.", f"echo {SECRET}", "no")]
+    moot.script(
+        propose_bob=[Say(SECRET), answer(claims=claims)],
+        synthesis=answer(**steps, validation=[{"command": "pytest -q", "expectation": "All pass."}]),
+    )
     campaign_id = json.loads(moot.cli(*PLAN, "--json").stdout)["id"]
     assert moot.cli("export", campaign_id, "--brief").returncode == 1
     assert "has moved" not in moot.cli("show", campaign_id).stderr

@@ -107,6 +107,15 @@ def test_a_read_only_council_runs_nothing_and_confirms_nothing(moot):
     assert graded["a true quote"].grade == "inspected"
 
 
+def test_a_check_can_attach_a_file_that_the_member_wrote_and_gets_no_other(moot):
+    wrote = Say(calls=[("run", {"command": "echo 'import calc; print(calc.add(2, 2))' > t.py; echo 4 > expected"})])
+    claims = [check("It adds.", command, "4", files={"t.py": ""}) for command in ("python3 t.py", "cat expected")]
+    moot.script(propose_ada=[wrote, answer(claims=claims)])
+    attached, unattached = moot.plan().claims
+    assert (attached.grade, unattached.grade) == ("confirmed", "contradicted")
+    assert attached.check.files[0].content == "import calc; print(calc.add(2, 2))\n"
+
+
 def test_a_flaky_check_is_not_confirmed(moot):
     """Each check tosses a coin, so all 36 agreeing with themselves is a chance of one in 2**36."""
     toss = "test -f calc.py && test $(od -An -N1 -tu1 /dev/urandom) -lt 128"

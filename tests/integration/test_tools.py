@@ -108,4 +108,4 @@ def test_nul_and_terminal_controls_from_a_model_stay_text(moot):
     done = moot.cli("plan", "Is add() safe?", "--member=claude:ada", "--member=gpt:bob")
     assert done.returncode == 0, done.stderr
     assert not re.search("[\0\x1b\x07\u202e]", done.stdout + done.stderr)
-    assert not re.search(r"(?<!\\)<img|!\[|^ *# Forged", done.stdout, re.M)
+    assert not re.search(r"(?<!\\)<img|\]\(|^ *# Forged", done.stdout, re.M)

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -25,7 +25,10 @@ MARKUP = st.lists(
     st.sampled_from(
         ["`", "```", "~~~", "\n", "\n\n", " ", "    ", "#", "# ", "- ", "1. ", "> ", "===", "---", "\\", "!", "a", "\t"]
     )
-    | st.sampled_from(["<b>", "<!--", "![a](b)", "[a]: b", "\r", "```py\n", "\n```\n"]),
+    | st.sampled_from(["<b>", "<!--", "![a](b)", "[a]: b", "\r", "```py\n", "\n```\n"])
+    | st.sampled_from(
+        ["[", "]", "(b)", "**a**", "__a__", "a|b\n-|-", ":-", "|", "<1@b.c>", "\u2028", "token=abcd1234"]
+    ),
     max_size=12,
 ).map("".join)
 
@@ -120,13 +123,22 @@ def test_only_two_matching_reruns_and_a_failing_control_confirm(first, second, c
     assert grade != "contradicted" or not (predicted in (first, second) or first[2] or second[2])
 
 
+@settings(max_examples=1500)
 @given(MARKUP)
-def test_a_members_words_make_no_heading_html_or_image(text):
+def test_a_members_words_make_no_heading_html_link_or_bold(text):
     for shown in (markdown.prose(text), markdown.line(text), markdown.span(text), markdown.code(text)):
-        tokens = MarkdownIt().parse(f"{shown}\n\n# End")
+        tokens = MarkdownIt().enable("table").parse(f"{shown}\n\n[a] [b]\n\n# End")
         kinds = [token.type for block in tokens for token in (block, *(block.children or ()))]
         assert kinds.count("heading_open") == 1 and tokens[-2].content == "End"
-        assert {"html_block", "html_inline", "image", "blockquote_open"}.isdisjoint(kinds)
+        assert {
+            "html_block",
+            "html_inline",
+            "image",
+            "link_open",
+            "strong_open",
+            "table_open",
+            "blockquote_open",
+        }.isdisjoint(kinds)
 
 
 @pytest.mark.parametrize("piece", ["-", "- ", "=", "`", "` ", "``a", "```a\n", "<", "\\", " "])

@@ -14,7 +14,6 @@ from moot.protocol import ledger
 from moot.protocol.councils import PROTOCOLS
 from moot.protocol.record import ACTIVE, Finish, Move, Open, Record, State, Waiting
 from moot.seating import Seating
-from moot.snapshot.secrets import redact
 from moot.store import campaigns, fleet, owners, turns
 from moot.store.campaigns import Outcome, Papers
 from moot.store.database import Down
@@ -121,14 +120,14 @@ def rest(locked: Locked, record: Record, end: Waiting | Finish, before: Outcome 
     protocol = PROTOCOLS[locked.row.kind]
     if isinstance(end, Finish) and end.state == "accepted":
         assert before and before.deliverable  # the very text that the human read
-        brief = redact(protocol.brief(record, before.deliverable.text))
+        brief = protocol.brief(record, before.deliverable.text)
         outcome = Outcome(reason=end.reason, deliverable=before.deliverable, brief=brief)
     else:
         written = protocol.deliver(record, end)
         outcome = Outcome(
             reason=end.reason if isinstance(end, Finish) else end.message,
             waiting=None if isinstance(end, Finish) else end,
-            deliverable=written.model_copy(update={"text": redact(written.text) + "\n"}),
+            deliverable=written.model_copy(update={"text": written.text.rstrip() + "\n"}),
         )
     state = end.state if isinstance(end, Finish) else "ready" if end.reason == "ready" else "needs_human"
     _conclude(locked, state, outcome)

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, Literal
 
@@ -36,7 +37,7 @@ Lines = Annotated[tuple[str, ...], BeforeValidator(_without_blanks)]
 
 class CheckFile(Part):
     path: str
-    content: str
+    content: str = Field(default="", description="Leave it empty to attach the file that you wrote there with `run`.")
 
     @property
     def name(self) -> str:
@@ -106,7 +107,9 @@ class Answer(Part):
     validation: tuple[Validation, ...] = Field(default=(), description="How to tell that the change worked.")
     stop_conditions: Lines = Field(default=(), description="Findings that should make the implementer stop.")
     rests_on: Lines = Field(default=(), description="Ids of earlier claims that the plan needs to be true.")
-    disputes: tuple[Dispute, ...] = Field(default=(), description="Claims whose evidence shows something else.")
+    disputes: tuple[Dispute, ...] = Field(
+        default=(), description="Claims whose evidence shows something else, or less."
+    )
     positions: tuple[Position, ...] = Field(default=(), description="On questions that others put to the human.")
     open_questions: Lines = Field(default=(), description="What you could not find out.")
     objections: Lines = Field(default=(), description="Blocking flaws only.")
@@ -144,8 +147,8 @@ def reference(written: str) -> str:
     return written.strip(" []#").upper()
 
 
-def parse(text: str, claim_ids: frozenset[str]) -> Answer:
-    """`claim_ids` are the claims that the member was able to see."""
+def parse(text: str, claim_ids: frozenset[str], written: Callable[[str], str] = lambda path: "") -> Answer:
+    """`claim_ids` are the claims that the member was able to see, and `written` gives a file of its own making."""
     text = text.strip()
     if not text:
         raise Unusable("the answer was empty")
@@ -168,7 +171,7 @@ def parse(text: str, claim_ids: frozenset[str]) -> Answer:
         raise Unusable(f"the answer does not fit the schema: {explain(error.errors())}") from error
     if faults := _faults(answer, claim_ids):
         raise Unusable("; ".join(faults))
-    return _with_shared_files(answer) if answer.files else answer
+    return _with_whole_checks(answer, written) if answer.claims or answer.files else answer
 
 
 def aside(text: str) -> str:
@@ -184,11 +187,12 @@ def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return data
 
 
-def _with_shared_files(answer: Answer) -> Answer:
-    """Each check then stands alone."""
+def _with_whole_checks(answer: Answer, written: Callable[[str], str]) -> Answer:
+    """Each check then stands alone, with the text of every file that it gets."""
 
     def whole(check: Check) -> Check:
-        return check.model_copy(update={"files": tuple({f.name: f for f in answer.files + check.files}.values())})
+        files = {file.name: file.content or written(file.name) for file in answer.files + check.files}
+        return check.model_copy(update={"files": tuple(CheckFile(path=path, content=files[path]) for path in files)})
 
     claims = [
         claim.model_copy(update={"check": whole(claim.check)}) if claim.check else claim for claim in answer.claims

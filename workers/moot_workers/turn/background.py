@@ -14,8 +14,8 @@ MAX_INLINED = 40
 def passages(project: Project, listing_bytes: int) -> dict[str, Passage]:
     manifest = project.manifest
     listing = reading.listing(project, sizes=False)
-    if manifest.omitted:
-        listing += "\n\nLeft out of the snapshot:\n" + "\n".join(f"{o.path}: {o.reason}" for o in manifest.omitted)
+    if omitted := [f"{item.path}: {item.reason}" for item in manifest.omitted if "__pycache__" not in item.path]:
+        listing += "\n\nLeft out of the snapshot:\n" + "\n".join(omitted)
     if manifest.masked:
         listing += "\n\nSecrets are masked in:\n" + "\n".join(masked.path for masked in manifest.masked)
     title = f"The project, {count(len(project.entries), 'file')}"

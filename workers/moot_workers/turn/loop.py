@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 LEAST_OUTPUT = 256
 MAX_PAUSES = 8
+MAX_ATTACHED_BYTES = 100_000
 SUSPECT_DEATHS, FATAL_DEATHS = 2, 5
 BAD_STOPS = {
     "truncated": "the answer was cut off at the output limit; give a shorter one",
@@ -207,7 +208,7 @@ class Turn:
         try:
             if reply.stop != "done":
                 raise Unusable(f"{BAD_STOPS[reply.stop]} ({reply.stop_detail})")
-            given = answer.parse(reply.text, frozenset(self.talk.summons.prompt.claims))
+            given = answer.parse(reply.text, frozenset(self.talk.summons.prompt.claims), self._written)
         except Unusable as fault:
             reason = one_line(str(fault), 1000)
             if any(told.why == "repair" for told in self.talk.told):
@@ -220,6 +221,12 @@ class Turn:
             if position not in self.journal.graded:
                 self._grade(position, claim)
         return given
+
+    def _written(self, path: str) -> str:
+        file = self.journal.workspace.get(path)
+        if file and len(file.content) > MAX_ATTACHED_BYTES:
+            raise Unusable(f"{path} is over {MAX_ATTACHED_BYTES:,} bytes; have the check's command make it instead")
+        return file.content.decode(errors="replace") if file else ""
 
     def _grade(self, position: int, claim: Claim) -> None:
         if claim.check and not self.talk.summons.sandbox.read_only:

@@ -14,7 +14,7 @@ from moot.shapes import explain
 from moot.store import fleet
 from moot.store.database import Down
 from moot.text import storable
-from moot_services.api import campaigns, operator, metrics, snapshots
+from moot_services.api import campaigns, metrics, operator, snapshots
 from moot_services.api.access import DATABASE_DOWN, Gate
 
 STATUS = {NotFound: 404, Conflict: 409, BadInput: 422, MootError: 503}

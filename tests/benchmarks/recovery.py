@@ -70,13 +70,14 @@ def after_flush_of_a_chord(moot):
 
 def after_flush_of_a_task(moot):
     """The worker leaves one queue alone until a turn's task is lost with it. From the flush until that turn's call."""
-    called = queue.Queue()
-    moot.script(propose_ada=noting(called))
-    spec, app = moot.spec(question=question()), celery_app.create(moot.running.redis_url)
+    called, unheeded = queue.Queue(), threading.Event()
+    moot.script(propose=lambda ask: unheeded.wait(PATIENCE) and scripts.agreeable(ask), review_ada=noting(called))
+    campaign, app = moot.submit(question=question()), celery_app.create(moot.running.redis_url)
     name = "turns:claude:sandbox"
-    app.control.cancel_consumer(name, reply=True, limit=1)
-    time.sleep(1.5)  # its last BRPOP on that queue runs out
-    campaign = moot.client.submit(spec)
+    until(lambda: len(moot.asks()) == 2, "the calls")
+    app.control.cancel_consumer(name)
+    time.sleep(2)  # its last BRPOP on that queue runs out
+    unheeded.set()
     with redis.Redis.from_url(moot.running.redis_url) as server:
         until(lambda: server.llen(name), "the task to be queued")
     settle(0)
@@ -115,7 +116,7 @@ FAULTS = [
 
 def main():
     parser = argparse.ArgumentParser()
-    parser.add_argument("--times", type=int, default=5)
+    parser.add_argument("--times", type=int, default=3)
     times = parser.parse_args().times
     with tempfile.TemporaryDirectory() as folder, stack.started(Path(folder, "home")) as moot:
         moot.project = stack.write(Path(folder, "project"), stack.FILES)

@@ -33,12 +33,15 @@ def test_an_ack_on_a_torn_down_channel_is_an_error_that_celery_survives(shared_r
         queue, survivable = connection.SimpleQueue("torn-down"), connection.connection_errors
         broadcasts = kombu.Queue("broadcasts", kombu.Exchange("broadcasts", "fanout"), auto_delete=True)
         kombu.Consumer(connection.default_channel, [broadcasts]).consume()
+        connection.default_channel.brpop_timeout = 300  # so that one is surely waiting when Redis dies
         queue.put("task")
         message = queue.get(timeout=60)
         with suppress(TimeoutError):
             connection.drain_events(timeout=0.05)
         with shared_rig.outage("valkey", signal.SIGKILL):
-            connection.collect(socket_timeout=1)  # as Celery's consumer does
+            connection.collect(socket_timeout=1)  # these two as Celery's consumer does
+            with suppress(AttributeError):
+                connection.close()
         with pytest.raises(AttributeError):
             message.ack()
         mend()

@@ -72,8 +72,8 @@ x-host: &host
 services:
   postgres: {{ <<: *host, image: servers, stop_signal: SIGINT, environment: {{ PGPORT: "{postgres}" }} }}
   valkey: {{ <<: *host, image: servers, environment: {{}} }}
-  migrate: {{ <<: *host, build: !reset null, pull_policy: never }}
-  worker: *host
+  migrate: {{ <<: *host, build: {{ context: "{root}", network: host, args: {{ BASE: base }} }} }}
+  worker: {{ <<: *host, read_only: true, tmpfs: [/tmp, "/var/lib/moot:uid=10001"] }} # as on Kubernetes
   api:
     <<: *host
     ports: !reset []
@@ -84,10 +84,10 @@ services:
 """
 
 
-def build(engine, folder, tag, **options):
+def build(engine, folder, tag):
     with engine.client() as client:
         client.timeout = 900
-        said = list(client.build(str(folder), tag=tag, network_mode="host", forcerm=True, decode=True, **options))
+        said = list(client.build(str(folder), tag=tag, network_mode="host", forcerm=True, decode=True))
     assert "error" not in said[-1], "".join(line.get("stream", "") for line in said)[-3000:]
 
 
@@ -107,7 +107,6 @@ def images(docker_engine, ports, tmp_path_factory, request):
     left = Path(docker_engine.host.removeprefix("unix://")).with_name("exec") / "netns/default"
     request.addfinalizer(lambda: subprocess.run(["umount", left]))  # host networking mounts it, and it would stay
     build(docker_engine, stack.write(tmp_path_factory.mktemp("base"), files), "base")
-    build(docker_engine, ROOT, "moot", dockerfile="deploy/Dockerfile", buildargs={"BASE": "base"})
 
     folder = tmp_path_factory.mktemp("servers")
     installer.ensure(programs.CACHE, ["postgres", "valkey"], print)
@@ -136,8 +135,9 @@ def composed(engine, ports, folder, models, *more_files):
         return done
 
     config = f'{stack.config(models.url)}\n[sandbox]\nimage = "{engine.image}"\n'
+    here = OVERRIDE.format(root=ROOT, **ports)
     keys = f"STAND_IN_KEY={stack.KEY}\nOLLAMA_HOST=127.0.0.1:0\n"
-    stack.write(folder, {"here.yaml": OVERRIDE.format(**ports), "config.toml": config, "providers.env": keys})
+    stack.write(folder, {"here.yaml": here, "config.toml": config, "providers.env": keys})
     (folder / "config.toml").chmod(0o644)
     assert b"PASSWORD in .env" in compose("config", check=False).stderr  # there are no default passwords
     names = ("POSTGRES_PASSWORD", "VALKEY_PASSWORD", "MOOT_FLOWER_PASSWORD")

@@ -33,6 +33,9 @@ def create(redis_url: str) -> Celery:
         query = urlencode({"virtual_host" if key == "db" else key: value for key, value in parse_qsl(parts.query)})
         backend = f"socket://{parts.netloc}{parts.path}?{query}"
         broker = f"redis+{backend}"
+    elif parts.scheme == "rediss":  # kombu would otherwise trust any certificate
+        query = urlencode({"ssl_cert_reqs": "required"} | dict(parse_qsl(parts.query)))
+        broker = backend = parts._replace(query=query).geturl()
     app = Celery("moot", broker=broker, backend=f"{__name__}:ChordsOnly+{backend}")
     app.conf.update(
         accept_content=["json"],

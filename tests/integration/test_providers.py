@@ -15,7 +15,7 @@ from moot.config import Endpoint, ProviderConfig
 from moot.models import Tokens
 from moot_services.standin import Model, Say, StandIn
 from moot_workers.providers import connect, transport
-from moot_workers.providers.types import Cancelled, Echo, ProviderError, Request, ToolResult, ToolSpec, UserText
+from moot_workers.providers.types import Cancelled, Echo, Late, ProviderError, Request, ToolResult, ToolSpec, UserText
 
 KEY = "sk-planted-0123456789"
 MODEL = "gpt-6.2-sol"
@@ -385,3 +385,9 @@ def test_connect_shares_a_provider_until_its_endpoint_changes():
     assert connect(endpoint) is connect(replace(endpoint))
     assert connect(endpoint) is not connect(replace(endpoint, key="two"))
     assert connect(endpoint) is not connect(replace(endpoint, config=ProviderConfig(concurrency=2)))
+
+
+def test_a_call_that_is_late_is_not_sent(server):
+    with pytest.raises(Late):
+        Seat(server, "chat").call(send_by=time.monotonic() - 1)
+    assert server.asks == []

@@ -1,5 +1,6 @@
 """The Celery tasks."""
 
+from contextlib import suppress
 from typing import Any
 
 from celery import signals
@@ -9,6 +10,7 @@ from moot import logs
 from moot.celery_app import ADVANCE, INQUIRY, TURN
 from moot.engine import advance
 from moot.engine.dispatch import Cause
+from moot.store.database import Down
 from moot_workers import inquiries
 from moot_workers.turn import loop
 from moot_workers.worker import Worker
@@ -40,5 +42,5 @@ def register(worker: Worker) -> None:
 
     @app.task(name=INQUIRY)
     def answer_inquiry(inquiry_id: str) -> None:
-        with logs.about(inquiry=inquiry_id):
+        with logs.about(inquiry=inquiry_id), suppress(*Down):  # whoever asked will ask again
             inquiries.answer(worker, inquiry_id)

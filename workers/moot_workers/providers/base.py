@@ -14,7 +14,7 @@ from moot.models import Profile
 from moot_workers.providers import catalog, failures, transport
 from moot_workers.providers.catalog import Found
 from moot_workers.providers.reader import Reader, Reported
-from moot_workers.providers.types import Cancelled, ProviderError, Reply, Request
+from moot_workers.providers.types import Cancelled, Late, ProviderError, Reply, Request
 from moot_workers.providers.wire import Events, Json, Unreadable, dumps, loads, mend
 
 LOOK_UP_SECONDS = 15
@@ -132,6 +132,8 @@ class Provider(ABC):
         return {}
 
     async def _call(self, request: Request, body: bytes, say: Callable[[str], None]) -> Reply:
+        if time.monotonic() > request.send_by:
+            raise Late
         timeout = httpx2.Timeout(request.profile.timeout_seconds, connect=transport.CONNECT_SECONDS)
         try:
             response = await self.send(self._sdk, request.profile.model, body, timeout)

@@ -1,5 +1,6 @@
 """A model call in terms that belong to no provider."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -56,6 +57,7 @@ class Request:
     cache_key: str  # equal for requests that share a prefix
     effort: Effort | None = None  # sent only if the profile lists it
     answer_now: bool = False  # the tools stay declared, but none may be called; the schema is enforced
+    send_by: float = math.inf  # on the monotonic clock; past it, the call raises `Late` and is not sent
 
 
 # done: a final answer; tools: run `tool_calls`; paused: send again with this reply echoed. The rest are bad stops.
@@ -88,6 +90,10 @@ class ProviderError(MootError):
     @property
     def transient(self) -> bool:
         return self.cause in ("outage", "rate_limit", "timeout")
+
+
+class Late(Exception):
+    """The process stood still for so long that the call may no longer be its own to make."""
 
 
 class Cancelled(MootError):

@@ -17,10 +17,11 @@ from moot.protocol.record import Failure
 from moot.snapshot.manifest import digest
 from moot.store.calls import Call, Charge, Ending
 from moot.store.campaigns import NANO
+from moot.store.turns import LEASE_SECONDS
 from moot.text import one_line, storable
 from moot_workers import providers
 from moot_workers.providers import prices
-from moot_workers.providers.types import ProviderError, Reply, Request, ToolCall
+from moot_workers.providers.types import Late, ProviderError, Reply, Request, ToolCall
 from moot_workers.turn.conversation import Conversation
 from moot_workers.turn.fitting import BYTES_PER_TOKEN
 from moot_workers.turn.journal import Journal
@@ -72,7 +73,11 @@ def attempt(journal: Journal, talk: Conversation, endpoint: Endpoint, output_tok
     concurrency = config.concurrency or seat.profile.concurrency
     limits = budget.ProviderLimits(concurrency, config.requests_per_minute, config.tokens_per_minute)
 
+    send_by = 0.0
+
     def reserve(locked: Locked) -> Call | None:
+        nonlocal send_by
+        send_by = time.monotonic() + LEASE_SECONDS - 1
         granted = (
             Delay("time", 1)
             if journal.worker.unsaved - {lease.turn_id}
@@ -99,6 +104,7 @@ def attempt(journal: Journal, talk: Conversation, endpoint: Endpoint, output_tok
         cache_key=digest(f"{lease.campaign_id} {seat.name}".encode())[:32],
         effort=seat.effort,
         answer_now=bool(talk.told),
+        send_by=send_by,
     )
 
     def end(ending: Ending, charge: Charge | None) -> None:
@@ -106,6 +112,9 @@ def attempt(journal: Journal, talk: Conversation, endpoint: Endpoint, output_tok
 
     try:
         reply = provider.call(request, Tail(journal, time.monotonic() + 2 * TAIL_SECONDS), journal.lost)
+    except Late:  # the next reservation shows whether the turn is still ours
+        end("failed", Charge())
+        return None
     except ProviderError as error:
         end("failed", None if error.billable else Charge())
         journal.add(Errored(cause=error.cause, message=storable(str(error)), tokens=likely))

@@ -190,7 +190,7 @@ def test_servers_that_the_user_runs(settings, other):
     theirs = stack.up(settings)
     query(theirs, "create database theirs")
     urls = {
-        "database_url": theirs.database_url.replace("@/postgres", "@/theirs"),
+        "database_url": theirs.database_url.replace("/postgres?", "/theirs?"),
         "redis_url": f"{theirs.redis_url}?db=3",
     }
     running = stack.up(Settings(home=other.home, **urls), workers=0)

@@ -20,6 +20,7 @@ CREATE TABLE inquiries (
     batch TEXT NOT NULL,
     queue TEXT NOT NULL,
     question JSON NOT NULL,
+    taken BOOLEAN DEFAULT 'false' NOT NULL,
     answer JSON,
     created_at TIMESTAMPTZ DEFAULT now() NOT NULL,
     PRIMARY KEY (id)
@@ -101,6 +102,7 @@ CREATE TABLE workers (
     home TEXT NOT NULL,
     queues TEXT[] NOT NULL,
     seen_at TIMESTAMPTZ DEFAULT now() NOT NULL,
+    draining BOOLEAN DEFAULT 'false' NOT NULL,
     PRIMARY KEY (id)
 );
 
@@ -237,7 +239,7 @@ CREATE INDEX turns_with_slot ON turns (provider) WHERE slot_until IS NOT NULL;
 
 CREATE TABLE calls (
     id TEXT NOT NULL,
-    turn_id TEXT NOT NULL,
+    turn_id TEXT,
     provider TEXT NOT NULL,
     state TEXT DEFAULT 'open' NOT NULL,
     input_tokens BIGINT NOT NULL,
@@ -249,7 +251,7 @@ CREATE TABLE calls (
     ended_at TIMESTAMPTZ,
     PRIMARY KEY (id),
     CONSTRAINT calls_state CHECK (state IN ('open', 'answered', 'failed', 'lost')),
-    FOREIGN KEY(turn_id) REFERENCES turns (id) ON DELETE CASCADE
+    FOREIGN KEY(turn_id) REFERENCES turns (id) ON DELETE SET NULL
 );
 CREATE INDEX calls_by_provider ON calls (provider, ended_at);
 CREATE INDEX calls_by_turn ON calls (turn_id);

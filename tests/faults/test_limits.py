@@ -98,6 +98,17 @@ def test_a_providers_rate_holds_across_campaigns(fleet, limit, allowed):
             fleet.cli("cancel", campaign.id)
 
 
+def test_deleting_a_campaign_frees_none_of_a_providers_rate(fleet):
+    fleet.script()
+    fleet.models.asks.clear()
+    with fleet.configured(provider(fleet, "tidy", "requests_per_minute = 6")):
+        fleet.client.delete(fleet.plan(("tidy:ada", "tidy:bob")).id)
+        second = fleet.submit(("tidy:ada", "tidy:bob"))
+        assert any(event.type == "turn.waiting" for event in fleet.client.events(second.id))
+        assert len(fleet.asks()) == 6
+        fleet.cli("cancel", second.id)
+
+
 def test_a_large_campaign_does_not_starve_a_small_one(fleet):
     def slow(ask):
         time.sleep(0.05)

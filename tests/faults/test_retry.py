@@ -59,6 +59,13 @@ def test_an_outage_that_decides_nothing_is_shown_and_holds_nobody_up(moot):
     assert campaign.state == "ready" and campaign.deliverable.count("**Failed:**") == 2
 
 
+def test_an_outage_that_leaves_no_review_at_all_can_be_retried(moot):
+    moot.script(review=[MENDABLE["outage"]] * 2)
+    campaign = moot.plan()
+    assert (campaign.waiting.reason, campaign.phases[-1].name) == ("failures", "review")
+    assert moot.decide(campaign, actions.Retry()).state == "ready"
+
+
 def test_a_lack_of_credit_stops_the_council_before_the_others_spend_more(moot):
     moot.script(cy=MENDABLE["credit"])
     campaign = moot.plan(TRIO)

@@ -11,9 +11,11 @@ from pathlib import Path
 import pytest
 
 import moot as package
+from moot import actions
 from moot.errors import BadInput
 from moot_services.standin import Say
 from tests.support import programs, stack
+from tests.support.scripts import until_hung_up
 from tests.support.stack import FILES, KEY, MOOT, write
 
 
@@ -83,6 +85,18 @@ def test_each_turn_goes_to_a_worker_with_its_provider_and_its_sandbox(service, t
             assert "the provider gpt and a sandbox" in service.cli("show", campaign.id).stderr
         with worker(service, tmp_path / "c", "gpt"):
             assert [service.client.wait(campaign.id).state for campaign in (midway, unseated)] == ["ready"] * 2
+
+
+def test_a_dead_workers_call_gives_up_its_slot_though_nobody_can_take_its_turn(service, tmp_path):
+    called, members = threading.Event(), ("single:ada", "single:bob")
+    service.script(propose=[lambda ask: called.set() or until_hung_up(threading.Event())(ask)])
+    with worker(service, tmp_path / "unsandboxed", "single", sandbox=False):
+        with worker(service, tmp_path / "sandboxed", "single") as doomed:
+            stuck = service.submit(members)
+            assert called.wait(60)
+            doomed.kill()
+        assert service.plan(members, sandbox={"read_only": True}).state == "ready"
+    assert service.client.act(stuck.id, actions.Cancel()).usage.estimated_calls == 1
 
 
 @pytest.mark.parametrize("command", ["worker", "serve"])

@@ -3,6 +3,7 @@
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -45,6 +46,27 @@ def test_campaigns_wait_for_a_worker_and_one_slot_finishes_them(bare):
         assert bare.client.wait(good.id).state == "ready"
         failed = bare.client.wait(bad.id)
     assert failed.state == "failed" and "gpt:nobody" in failed.reason
+
+
+def test_a_busy_or_draining_worker_leaves_new_campaigns_queued_and_the_api_free(bare):
+    called, release = threading.Event(), threading.Event()
+    bare.script(propose=[lambda ask: called.set() or (release.wait(120) and agreeable(ask))])
+    with worker(bare) as process, ThreadPoolExecutor(45) as pool:
+        first = bare.submit(question="First?")
+        assert called.wait(60)
+        waiting = [pool.submit(bare.client.submit, spec) for spec in [bare.spec(question="While busy?")] * 45]
+        while bare.sql("SELECT count(*) FROM inquiries")[0][0] < 2 * 45:  # one for each provider
+            assert not any(each.done() for each in waiting)
+            time.sleep(0.05)
+        assert bare.client.health().workers == 1
+        (second,) = {each.result().id for each in waiting}
+        process.terminate()
+        while bare.client.health().workers:
+            time.sleep(0.1)
+        assert "Waiting for a worker" in bare.client.get(second).reason
+        release.set()
+    with worker(bare):
+        assert [bare.client.wait(campaign).state for campaign in (first.id, second)] == ["ready"] * 2
 
 
 def test_a_small_campaign_passes_a_large_one_on_a_busy_worker(bare):

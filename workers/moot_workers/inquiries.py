@@ -22,8 +22,8 @@ PROPOSED = 3
 
 def answer(worker: Worker, inquiry_id: str) -> None:
     with worker.runtime.database.begin() as sql:
-        row = fleet.inquiry(sql, inquiry_id)
-    if row and not row["answer"]:
+        row = fleet.take_inquiry(sql, inquiry_id)
+    if row:
         inquiry = Inquiry.model_validate(row["question"])
         worker.refresh()  # so that it serves the queues of a provider that was added a moment ago
         response = _respond(worker, inquiry)

@@ -81,7 +81,7 @@ class Worker:
 
     def report(self) -> None:
         with self.duty_database.begin() as sql:
-            fleet.report(sql, self.id, self.host, str(self.settings.home), self.queues)
+            fleet.report(sql, self.id, self.host, str(self.settings.home), self.queues, draining=self.stopping.is_set())
 
     def _sandbox(self) -> str | None:
         checked, name = self._backend

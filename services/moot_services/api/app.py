@@ -1,7 +1,10 @@
 """The HTTP API, and how its errors read."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib.metadata import version
 
+from anyio import to_thread
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
@@ -17,6 +20,7 @@ from moot.text import storable
 from moot_services.api import campaigns, metrics, operator, snapshots
 from moot_services.api.access import DATABASE_DOWN, Gate
 
+THREADS = 2000
 STATUS = {NotFound: 404, Conflict: 409, BadInput: 422, MootError: 503}
 
 
@@ -30,8 +34,15 @@ async def _error(_: Request, error: Exception) -> Response:
     return JSONResponse({"detail": storable(detail)}, status)
 
 
+@asynccontextmanager
+async def _lifespan(_: FastAPI) -> AsyncIterator[None]:
+    # Requests that wait for a worker each hold a thread, and the default forty would leave none for the rest.
+    to_thread.current_default_thread_limiter().total_tokens = THREADS
+    yield
+
+
 def create(runtime: Runtime) -> FastAPI:
-    app = FastAPI(title="Moot", version=version("moot"), docs_url=None, redoc_url=None)
+    app = FastAPI(title="Moot", version=version("moot"), lifespan=_lifespan, docs_url=None, redoc_url=None)
     app.state.runtime = runtime
     app.state.redis = Redis.from_url(runtime.bus.url, max_connections=10_000, socket_connect_timeout=2)
     app.add_middleware(Gate, runtime=runtime)

@@ -39,7 +39,7 @@ def survey(runtime: Service, _: Caller) -> Survey:
     """A worker's providers, their models and its sandbox, with a council that could be seated."""
     if found := inquiries.survey(runtime):
         return found
-    raise Unavailable("no worker is running; start one with `moot worker` or `moot up`")
+    raise Unavailable("no worker is running and free; start one with `moot worker` or `moot up`")
 
 
 @router.post("/seatings")
@@ -47,7 +47,7 @@ def seat(spec: Spec, runtime: Service, _: Caller) -> Seating:
     """Checks a campaign's members and sandbox, and gives its cost range. Nothing is stored or spent."""
     if seated := seating.seat(runtime, spec):
         return seated
-    raise Unavailable("no worker that has these members' providers is running; start one with `moot worker`")
+    raise Unavailable("no worker that has these members' providers is free; start one with `moot worker`")
 
 
 @router.post("/campaigns", status_code=201, responses={200: {"model": Campaign, "description": "An earlier campaign"}})

@@ -14,6 +14,7 @@ from moot.store.turns import Lease, Wait
 from moot.text import dollars
 
 LEAST_OUTPUT = 4096  # near the end of the budget a call gets less room to answer, but no less than this
+MONTHLY = "the operator's monthly cap of"
 RATE_RECHECK = 5  # seconds; an open call may end with fewer tokens than it reserved
 
 
@@ -96,7 +97,7 @@ def reserve(locked: Locked, lease: Lease, quote: Quote, limits: ProviderLimits) 
         cost, tokens = owners.allowances(locked.sql, row.owner, apart_from=row.id)
         cost = replace(cost, reserved=cost.reserved + row.reserved_cost)
         tokens = replace(tokens, reserved=tokens.reserved + row.reserved_tokens)
-        purses.append(Purse(cost, tokens, "the operator's monthly cap of"))
+        purses.append(Purse(cost, tokens, MONTHLY))
     if shortfall := out_of_time(row) or next(filter(None, (purse.shortfall(quote) for purse in purses)), None):
         row.shortfall = shortfall
         return Delay("human")

@@ -15,6 +15,7 @@ from moot.store import fleet
 from moot.store.database import Row, Sql
 
 PATIENCE = 90
+PICK_UP = 10
 RESEND = 3
 
 
@@ -51,7 +52,7 @@ def send(dispatch: Dispatcher, unanswered: list[Row]) -> None:
 
 
 def ask(runtime: Runtime, post: Callable[[Sql, str], None]) -> list[Response] | None:
-    """Posts a batch of inquiries and waits. None when a worker that one of them needs is not running."""
+    """Posts a batch of inquiries and waits. None when a worker that one of them needs is away, or too busy."""
     batch, started, sends = uuid.uuid4().hex, time.monotonic(), 0
     with runtime.database.begin() as sql:
         post(sql, batch)
@@ -59,7 +60,7 @@ def ask(runtime: Runtime, post: Callable[[Sql, str], None]) -> list[Response] | 
         with runtime.database.begin() as sql:
             responses, unanswered = collect(sql, batch)
             absent = fleet.unserved(sql, batch)
-            if all(row["queue"] in absent for row in unanswered):
+            if all(row["queue"] in absent or (waited > PICK_UP and not row["taken"]) for row in unanswered):
                 fleet.drop_inquiries(sql, batch)
                 return None if unanswered and not any(response.refusal for response in responses) else responses
         if waited >= RESEND * sends**2:

@@ -49,7 +49,7 @@ def _ask_for_budget(locked: Locked) -> None:
     if row.shortfall and set(turns.unsettled(locked.sql, row.id).values()) == {"human"}:
         record = campaigns.record(locked.sql, row, campaigns.papers(locked.sql, row.id))
         message = f"{row.shortfall} All finished work is kept."
-        actions = ("extend", "retry", "reject") if row.owner_capped else ("extend", "reject")
+        actions = ("extend", "retry", "reject") if budget.MONTHLY in row.shortfall else ("extend", "reject")
         advance.rest(locked, record, Waiting(reason="budget", message=message, actions=actions))
 
 

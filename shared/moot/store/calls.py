@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from moot.store.database import Sql
+from moot.store.database import Row, Sql
 from moot.store.owners import THIS_MONTH
 
 Ending = Literal["answered", "failed", "lost"]
@@ -110,3 +110,15 @@ def last_minute(sql: Sql, provider: str) -> Minute:
         provider=provider,
     )
     return Minute(**row)
+
+
+def abandoned(sql: Sql, turn_id: str | None = None) -> list[Row]:
+    """Turns with an open call whose lease ran out long ago, since no worker that could take them over is running."""
+    return sql.all(
+        """SELECT id, campaign_id FROM turns
+           WHERE state = 'running' AND due_at IS NOT NULL AND lease_until < now() - interval '10 s'
+                 AND id = coalesce(%(turn)s, id)
+                 AND EXISTS (SELECT FROM calls WHERE turn_id = turns.id AND state = 'open')
+           LIMIT 100""",
+        turn=turn_id,
+    )

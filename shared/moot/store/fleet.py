@@ -3,16 +3,18 @@
 from moot.store.database import Row, Sql
 
 _ALIVE = "seen_at > now() - interval '15 s'"
+_SERVING = f"{_ALIVE} AND NOT draining"
 
 
-def report(sql: Sql, worker_id: str, host: str, home: str, queues: list[str]) -> None:
+def report(sql: Sql, worker_id: str, host: str, home: str, queues: list[str], *, draining: bool) -> None:
     sql.run(
         """INSERT INTO workers VALUES (%(id)s, %(host)s, %(home)s, %(queues)s)
-           ON CONFLICT (id) DO UPDATE SET seen_at = now(), queues = excluded.queues""",
+           ON CONFLICT (id) DO UPDATE SET seen_at = now(), queues = excluded.queues, draining = %(draining)s""",
         id=worker_id,
         host=host,
         home=home,
         queues=queues,
+        draining=draining,
     )
 
 
@@ -27,7 +29,7 @@ def forget_predecessors(sql: Sql, host: str, home: str) -> None:
 
 def queues(sql: Sql) -> dict[str, bool]:
     """Each queue that some worker has served lately, and whether one does now."""
-    rows = sql.all(f"SELECT queue, bool_or({_ALIVE}) AS served FROM workers, unnest(queues) AS queue GROUP BY queue")
+    rows = sql.all(f"SELECT queue, bool_or({_SERVING}) AS served FROM workers, unnest(queues) AS queue GROUP BY queue")
     return {row["queue"]: row["served"] for row in rows}
 
 
@@ -36,17 +38,18 @@ def unserved(sql: Sql, campaign_id: str) -> list[str]:
     rows = sql.all(
         f"""SELECT queue FROM turns WHERE campaign_id = %(id)s AND state <> 'settled'
             UNION SELECT queue FROM inquiries WHERE batch = %(id)s AND answer IS NULL
-            EXCEPT SELECT unnest(queues) FROM workers WHERE {_ALIVE} ORDER BY queue""",
+            EXCEPT SELECT unnest(queues) FROM workers WHERE {_SERVING} ORDER BY queue""",
         id=campaign_id,
     )
     return [row["queue"] for row in rows]
 
 
 def alive(sql: Sql) -> int:
-    return int(sql.one(f"SELECT count(*) FROM workers WHERE {_ALIVE}")["count"])
+    return int(sql.one(f"SELECT count(*) FROM workers WHERE {_SERVING}")["count"])
 
 
 def tidy(sql: Sql) -> None:
+    sql.run("DELETE FROM calls WHERE turn_id IS NULL AND ended_at < now() - interval '1 minute'")
     sql.run("DELETE FROM workers WHERE seen_at < now() - interval '1 day'")
     sql.run("DELETE FROM inquiries WHERE created_at < now() - interval '1 day'")
 
@@ -90,11 +93,14 @@ def add_inquiry(sql: Sql, batch: str, number: int, queue: str, question: str) ->
 
 
 def inquiries(sql: Sql, batch: str) -> list[Row]:
-    return sql.all("SELECT id, queue, answer FROM inquiries WHERE batch = %(batch)s ORDER BY id", batch=batch)
+    return sql.all("SELECT id, queue, taken, answer FROM inquiries WHERE batch = %(batch)s ORDER BY id", batch=batch)
 
 
-def inquiry(sql: Sql, inquiry_id: str) -> Row | None:
-    return sql.first("SELECT batch, question, answer FROM inquiries WHERE id = %(id)s", id=inquiry_id)
+def take_inquiry(sql: Sql, inquiry_id: str) -> Row | None:
+    return sql.first(
+        "UPDATE inquiries SET taken = true WHERE id = %(id)s AND answer IS NULL RETURNING batch, question",
+        id=inquiry_id,
+    )
 
 
 def answer_inquiry(sql: Sql, inquiry_id: str, answer: str) -> None:

@@ -278,7 +278,7 @@ calls = Table(
     "calls",
     metadata,
     Column("id", Text, primary_key=True),
-    _part_of("turn"),
+    Column("turn_id", Text, ForeignKey("turns.id", ondelete="SET NULL")),  # it counts against a rate even then
     _required("provider", Text),
     Column("state", Text, nullable=False, server_default="open"),
     _required("input_tokens", BigInteger),  # these three hold the reservation while the call is open
@@ -321,6 +321,7 @@ workers = Table(
     _required("home", Text),
     _required("queues", ARRAY(Text)),  # one for each provider and kind of sandbox that it has
     _now("seen_at"),
+    Column("draining", Boolean, nullable=False, server_default="false"),  # it finishes its calls, and takes no more
 )
 
 inquiries = Table(
@@ -330,6 +331,7 @@ inquiries = Table(
     _required("batch", Text),  # a campaign's id, if the answers are to seat one
     _required("queue", Text),
     _required("question", JSON),
+    Column("taken", Boolean, nullable=False, server_default="false"),
     Column("answer", JSON),
     _now("created_at"),
     Index("inquiries_by_batch", "batch"),

@@ -2,7 +2,8 @@
 
 from redis import RedisError
 
-from moot.store import campaigns, deletion, fleet, turns
+from moot.engine import budget
+from moot.store import calls, campaigns, deletion, fleet, turns
 from moot_workers import sandbox
 from moot_workers.tools import project
 from moot_workers.worker import Worker
@@ -35,9 +36,19 @@ class Sweeper:
         for campaign_id in stalled:
             runtime.dispatch.advance(campaign_id, "sweeper")
 
+    def _free_abandoned_calls(self) -> None:
+        """Or they would hold their provider's slots, and their owner's budget, against every other campaign."""
+        with self.worker.runtime.database.begin() as sql:
+            found = calls.abandoned(sql) if self.worker.may_take_over else []
+        for turn in found:
+            with self.worker.runtime.campaign(turn["campaign_id"]) as locked:
+                if calls.abandoned(locked.sql, turn["id"]):
+                    budget.write_off(locked, turn["id"])
+
     def clear(self) -> None:
         worker, database = self.worker, self.worker.runtime.database
         worker.refresh()
+        self._free_abandoned_calls()
         with database.begin() as sql:
             fleet.tidy(sql)
             orphans = fleet.orphaned_sandboxes(sql, worker.host)

@@ -68,7 +68,11 @@ def stalled(record: Record) -> Waiting | None:
     if last is None or last.closed or last.name in ("position", "summary"):
         return None
     failed = {turn.member: turn.mendable for turn in last.turns if turn.mendable}
-    decisive = last.name in ("synthesis", "veto") or (last.name == "propose" and _below_quorum(last.turns))
+    decisive = (
+        last.name == "veto"
+        or not any(turn.answer for turn in last.turns)
+        or (last.name == "propose" and _below_quorum(last.turns))
+    )
     if not failed or not (decisive or any(failure.cause in ("key", "credit") for failure in failed.values())):
         return None
     causes = " ".join(f"{member}: {failure.message.rstrip('.')}." for member, failure in failed.items())

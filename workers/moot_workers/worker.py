@@ -99,8 +99,8 @@ class Worker:
 
     @property
     def may_take_over(self) -> bool:
-        """Leases also expire when Postgres is down or full, or this machine sleeps. Their holders get a whole lease's
-        time to renew them after that, so an outage causes no wave of takeovers."""
+        """Leases also expire when Postgres is down or full, or this machine sleeps. Their holders get several
+        heartbeats to renew them after that, so an outage causes no wave of takeovers."""
         since, last = self._contact
         return last - since >= LEASE_SECONDS - 1 and time.monotonic() - last < LEASE_SECONDS / 2
 

@@ -75,7 +75,7 @@ def _seat(locked: Locked, papers: Papers) -> Seating | None:
         seating.post(sql, batch, papers.spec)
     responses, unanswered = inquiries.collect(sql, batch)
     locked.afterwards.append(lambda: inquiries.send(locked.dispatch, unanswered))
-    if unanswered and not any(response.refusal for response in responses):
+    if responses is None:
         return None
     fleet.drop_inquiries(sql, batch)
     seated = seating.assemble(papers.spec, responses)

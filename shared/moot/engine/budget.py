@@ -48,6 +48,10 @@ class ProviderLimits:
     requests_per_minute: int | None
     tokens_per_minute: int | None
 
+    @property
+    def apply(self) -> bool:
+        return bool(self.concurrency or self.requests_per_minute or self.tokens_per_minute)
+
 
 @dataclass(frozen=True)
 class Purse:
@@ -88,7 +92,7 @@ def out_of_time(row: CampaignRow) -> str | None:
 
 def reserve(locked: Locked, lease: Lease, quote: Quote, limits: ProviderLimits) -> Call | Delay:
     row, provider = locked.row, lease.summons.seat.provider
-    if any(vars(limits).values()):
+    if limits.apply:
         calls.lock_slots(locked.sql, provider)
     tokens = Allowance(row.cap_tokens, row.input_tokens + row.output_tokens, row.reserved_tokens)
     purses = [Purse(Allowance(row.cap_cost, row.cost, row.reserved_cost), tokens, "the budget's")]
@@ -121,7 +125,7 @@ def reserve(locked: Locked, lease: Lease, quote: Quote, limits: ProviderLimits) 
 
 
 def _providers_delay(locked: Locked, call: Call, limits: ProviderLimits) -> Delay | None:
-    taken = calls.slots_taken(locked.sql, call.provider, call.turn_id) if any(vars(limits).values()) else 0
+    taken = calls.slots_taken(locked.sql, call.provider, call.turn_id) if limits.apply else 0
     if limits.concurrency and taken >= limits.concurrency:
         return Delay("slot")
     if limits.requests_per_minute or limits.tokens_per_minute:
@@ -136,12 +140,12 @@ def _providers_delay(locked: Locked, call: Call, limits: ProviderLimits) -> Dela
     return None
 
 
-def release(locked: Locked, call: Call, ending: Ending, charge: Charge | None, *, slots: bool = True) -> bool:
+def release(locked: Locked, call: Call, ending: Ending, charge: Charge | None, *, slots: bool = True) -> None:
     """Ends a call, unless it has ended already. With no `charge`, it is charged at its reservation."""
     row = locked.row
     charge = charge or Charge(call.input_tokens, call.output_tokens, cost=call.cost, estimated=True)
     if not calls.end(locked.sql, call, ending, charge, row.owner, row.id):
-        return False
+        return
     row.reserved_tokens -= call.input_tokens + call.output_tokens
     row.reserved_cost -= call.cost or 0
     row.calls += ending == "answered" or charge.estimated
@@ -158,7 +162,6 @@ def release(locked: Locked, call: Call, ending: Ending, charge: Charge | None, *
     if slots:
         calls.lock_slots(locked.sql, call.provider)
         locked.send(turns.wake_for_slot(locked.sql, call.provider, row.id))
-    return True
 
 
 def write_off(locked: Locked, turn_id: str) -> None:

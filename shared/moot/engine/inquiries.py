@@ -38,12 +38,13 @@ class Response(Shape):
     refusal: str | None = None
 
 
-def collect(sql: Sql, batch: str) -> tuple[list[Response], list[Row]]:
-    """The answers so far, and the inquiries that have none."""
+def collect(sql: Sql, batch: str) -> tuple[list[Response] | None, list[Row]]:
+    """The answers, once all are in or one is a refusal; and the inquiries that have none."""
     rows = fleet.inquiries(sql, batch)
-    return [Response.model_validate(row["answer"]) for row in rows if row["answer"]], [
-        r for r in rows if not r["answer"]
-    ]
+    responses = [Response.model_validate(row["answer"]) for row in rows if row["answer"]]
+    unanswered = [row for row in rows if not row["answer"]]
+    conclusive = not unanswered or any(response.refusal for response in responses)
+    return responses if conclusive else None, unanswered
 
 
 def send(dispatch: Dispatcher, unanswered: list[Row]) -> None:
@@ -62,7 +63,7 @@ def ask(runtime: Runtime, post: Callable[[Sql, str], None]) -> list[Response] | 
             absent = fleet.unserved(sql, batch)
             if all(row["queue"] in absent or (waited > PICK_UP and not row["taken"]) for row in unanswered):
                 fleet.drop_inquiries(sql, batch)
-                return None if unanswered and not any(response.refusal for response in responses) else responses
+                return responses
         if waited >= RESEND * sends**2:
             send(runtime.dispatch, unanswered)
             sends += 1

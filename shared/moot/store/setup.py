@@ -1,5 +1,6 @@
 """Brings a database up to the current schema."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from moot.store import tokens
 from moot.store.database import Database, Down, Sql
 
 LOCAL_CALLER = tokens.Caller(owner="local", name="local", operator=True)
+STARTUP_SECONDS = 30
 _PACKAGED = Path(__file__).with_name("migrations")
 
 
@@ -28,11 +30,7 @@ def alembic_config() -> Config:
 def require_current(database: Database) -> None:
     """A process must not touch a schema that is older or newer than its own."""
     wanted = ScriptDirectory.from_config(alembic_config())
-    try:
-        with database.engine.connect() as connection:
-            found = MigrationContext.configure(connection).get_current_revision()
-    except Down as error:
-        raise _unreachable(error) from error
+    found = _revision(database)
     head = wanted.get_current_head()
     if found == head:
         return
@@ -53,6 +51,19 @@ def connected(database_url: str) -> Iterator[Sql]:
         raise _unreachable(error) from error
     finally:
         database.engine.dispose()
+
+
+def _revision(database: Database) -> str | None:
+    """Waits a little for Postgres, which may be starting at the same moment."""
+    deadline = time.monotonic() + STARTUP_SECONDS
+    while True:
+        try:
+            with database.engine.connect() as connection:
+                return MigrationContext.configure(connection).get_current_revision()
+        except Down as error:
+            if time.monotonic() > deadline:
+                raise _unreachable(error) from error
+            time.sleep(0.2)
 
 
 def _unreachable(error: Exception) -> Unavailable:

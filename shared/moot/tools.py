@@ -1,0 +1,27 @@
+"""The names of the tools that members can have. A campaign allows or denies them, and the operator gates them."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+from moot.shapes import suggest
+
+PROJECT = ("list", "read", "search")
+WEB = ("web_search", "web_fetch")
+CHALLENGING = ("challenge", "respond_to_challenge", "resolve_challenge")
+BOARD = ("read_board", "post_note", "write_artifact", "send_message")
+REQUESTS = ("ask_member", "request_review", "delegate")
+SPAWNING = ("spawn_agents", "convene_council")
+
+PLANNING = (*PROJECT, "run", "recall")
+NAMES = (*PLANNING, *WEB, "make_claim", *CHALLENGING, *BOARD, *REQUESTS, *SPAWNING, "await_agents", "add_step")
+
+
+def _known(written: str) -> str:
+    name = written.strip().lower()
+    if name not in NAMES:
+        raise ValueError(f"there is no tool {written[:40]!r}; {suggest(name[:40], NAMES)}")
+    return name
+
+
+ToolName = Annotated[str, AfterValidator(_known)]

@@ -39,6 +39,8 @@ class Finding(Shape):
     grade: Grade
     reason: str
     evidence: Evidence | None = None
+    document: str | None = None  # the name of the document that holds the quote, however the member wrote it
+    page: int | None = None  # on which the quote starts, if the document has pages
 
 
 def flaw(check: Check) -> str | None:

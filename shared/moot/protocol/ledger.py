@@ -24,10 +24,14 @@ class GradedClaim(Shape):
     position: int
     statement: str
     grade: Grade
-    status: Literal["standing", "disputed", "refuted"]
+    status: Literal[
+        "standing", "disputed", "refuted", "open", "supported", "conceded", "revised", "agreed", "contested", "rejected"
+    ]
     reason: str
     check: Check | None = None
     citation: Citation | None = None
+    document: str | None = None
+    page: int | None = None
     evidence: Evidence | None = None
     disputes: tuple[Doubt, ...] = ()
 
@@ -69,6 +73,8 @@ def claims(record: Record) -> dict[str, GradedClaim]:
                 reason=reason,
                 check=claim.check,
                 citation=claim.citation,
+                document=finding.document,
+                page=finding.page,
                 evidence=finding.evidence,
                 disputes=disputes,
             )

@@ -1,6 +1,7 @@
 """What a snapshot holds: content-addressed files, and an account of everything that stayed out."""
 
 import hashlib
+import operator
 from functools import cached_property
 from typing import Annotated, Literal
 
@@ -14,6 +15,9 @@ Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 MAX_FILES = 200_000
 MAX_FILE_BYTES = 20 * 2**20  # a larger file stays out, and is listed
 MAX_TOTAL_BYTES = 2**30
+MAX_DOCUMENTS = 2_000  # readable or not
+MAX_PAGES = 5_000  # of one document
+MAX_TEXT_BYTES = 64 * 2**20  # of all the documents
 
 
 def digest(data: bytes) -> str:
@@ -48,17 +52,29 @@ class History(Shape):
     size: int = Field(ge=0, le=MAX_FILE_BYTES)
 
 
+class Document(Shape):
+    """A document's text as one UTF-8 blob, with a form feed between two pages."""
+
+    name: str  # written as a relative path
+    digest: Digest
+    size: int = Field(ge=1, le=MAX_FILE_BYTES)
+    pages: int | None = Field(default=None, ge=1, le=MAX_PAGES)  # None for a format that has no pages
+
+
 class Manifest(Shape):
-    project: str  # the folder's name
+    project: str  # the folder's name; empty with no project
     entries: tuple[Entry, ...] = Field(max_length=MAX_FILES)
     omitted: tuple[Omission, ...] = ()
     masked: tuple[Omission, ...] = ()  # files that went in with a secret blanked out
     baseline: Baseline = Field(default_factory=Baseline)
     history: History | None = None
+    # Written only when they hold something, so that the id of a project's snapshot does not depend on them.
+    documents: tuple[Document, ...] = Field(default=(), max_length=MAX_DOCUMENTS, exclude_if=operator.not_)
+    unreadable: tuple[Omission, ...] = Field(default=(), max_length=MAX_DOCUMENTS, exclude_if=operator.not_)
 
     @cached_property
     def tree(self) -> str:
-        """Equal for two snapshots exactly when their files are."""
+        """Equal for two snapshots exactly when their projects' files are. Documents do not count."""
         return digest(orjson.dumps(sorted((entry.path, entry.digest, entry.kind) for entry in self.entries)))
 
     @cached_property
@@ -68,5 +84,7 @@ class Manifest(Shape):
     @property
     def blobs(self) -> dict[str, int]:
         """The size of each blob that the snapshot needs, by digest."""
-        sizes = {entry.digest: entry.size for entry in self.entries}
+        sizes = {entry.digest: entry.size for entry in self.entries} | {
+            item.digest: item.size for item in self.documents
+        }
         return sizes | ({self.history.digest: self.history.size} if self.history else {})

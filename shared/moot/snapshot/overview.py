@@ -1,19 +1,21 @@
 """A snapshot without its list of files: what campaigns and their results say about it."""
 
 from moot.shapes import Shape
-from moot.snapshot.manifest import Baseline, Manifest, Omission
+from moot.snapshot.manifest import Baseline, Document, Manifest, Omission
 
 
 class Overview(Shape):
     id: str
     project: str
     tree: str
-    files: int
+    files: int  # 0 means that there is no project
     bytes: int
     baseline: Baseline
     base: str | None
     omitted: tuple[Omission, ...]
     masked: tuple[Omission, ...]
+    documents: tuple[Document, ...] = ()
+    unreadable: tuple[Omission, ...] = ()  # documents that stayed out, and those with parts that gave no text
 
     @classmethod
     def of(cls, manifest: Manifest) -> "Overview":
@@ -27,6 +29,8 @@ class Overview(Shape):
             base=manifest.history.base if manifest.history else None,
             omitted=manifest.omitted,
             masked=manifest.masked,
+            documents=manifest.documents,
+            unreadable=manifest.unreadable,
         )
 
 

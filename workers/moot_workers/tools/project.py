@@ -8,13 +8,15 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 from moot.settings import Settings
-from moot.snapshot.manifest import Entry, Manifest
+from moot.snapshot import paths
+from moot.snapshot.manifest import Document, Entry, Manifest
 from moot.store import snapshots
 from moot.store.database import Database
 from moot_workers.worker import Worker
@@ -25,6 +27,8 @@ MOUNT = "/work"
 MAX_LINKS = 20
 NO_PROJECT = Manifest(project="", entries=())
 
+_PAGE = re.compile(r"(?i)(?:[ ,(#:]{1,3}(?:pages?|pp?)[ .=]{0,2}|#)(\d{1,6})(?: ?[-\u2013] ?\d{1,6})?\)?$")
+
 _laying_out: dict[str, threading.Lock] = {}
 
 
@@ -34,14 +38,48 @@ class Project:
     entries: dict[str, Entry]
     root: Path
     history: str | None
+    texts: Callable[[], dict[str, str]]  # of the documents, by name
+
+    @cached_property
+    def documents(self) -> dict[str, Document]:
+        """One that is also a file of the project has that file's path, and is read in its place."""
+        return {document.name: document for document in self.manifest.documents}
 
     @cached_property
     def modules(self) -> frozenset[str]:
-        paths = (path.removesuffix(".py") for path in self.entries if path.endswith(".py"))
-        return frozenset(name for path in paths for name in path.split("/"))
+        sources = (path.removesuffix(".py") for path in self.entries if path.endswith(".py"))
+        return frozenset(name for path in sources for name in path.split("/"))
 
-    def resolve(self, path: str) -> str:
-        """A path as members write it, as the manifest has it. Links are followed within the manifest alone."""
+    def has(self, written: str) -> bool:
+        path, _ = self.locate(written)
+        return path in self.entries or path in self.documents
+
+    def resolve(self, written: str) -> str:
+        """A path as members write it, as the manifest has it. A page that it names is kept, as `#page=3`."""
+        path, page = self.locate(written)
+        return f"{path}#page={page}" if page else path
+
+    def locate(self, written: str) -> tuple[str, int | None]:
+        """The path, and the page of a document if one is named."""
+        path = self._followed(written)
+        if not self.documents or path in self.entries or path in self.documents:
+            return path, None
+        page = _PAGE.search(path)
+        if name := self._document(path[: page.start()] if page else path):
+            return name, int(page[1]) if page and self.documents[name].pages else None
+        return path, None
+
+    def _document(self, path: str) -> str | None:
+        """By its name, or by an end of its name that nothing else has, in any letter case."""
+        if path in self.documents:
+            return path
+        end = paths.folded(f"/{path}")
+        names = [name for name in self.documents if paths.folded(f"/{name}").endswith(end)]
+        rivals = (name for name in self.entries if f"/{name}".endswith(f"/{path}") and name not in self.documents)
+        return names[0] if len(names) == 1 and not any(rivals) else None
+
+    def _followed(self, path: str) -> str:
+        """Links are followed within the manifest alone."""
         path = posixpath.normpath(path.strip())
         path = "." if path in (MOUNT, "/") else path.removeprefix(f"{MOUNT}/")
         for _ in range(MAX_LINKS):
@@ -89,7 +127,17 @@ def _described(database: Database, trees: Path, owner: str, snapshot_id: str | N
                 (blob,) = snapshots.blobs(sql, owner, [manifest.history.digest]).values()
                 history = blob.decode(errors="replace")
     entries = {entry.path: entry for entry in sorted(manifest.entries, key=lambda entry: entry.path)}
-    return Project(manifest, entries, trees / manifest.tree, history)
+    return Project(
+        manifest, entries, trees / manifest.tree, history, partial(_texts, database, owner, manifest.documents)
+    )
+
+
+@lru_cache(maxsize=8)
+def _texts(database: Database, owner: str, documents: tuple[Document, ...]) -> dict[str, str]:
+    """Documents are never laid out, so no sandbox holds them."""
+    with database.begin() as sql:
+        blobs = snapshots.blobs(sql, owner, [document.digest for document in documents])
+    return {document.name: blobs[document.digest].decode(errors="replace") for document in documents}
 
 
 def _lay_out(database: Database, owner: str, project: Project) -> None:
@@ -139,6 +187,7 @@ def prune(settings: Settings, database: Database) -> None:
         deleted = trees - snapshots.known_trees(sql, list(trees))
     if deleted:
         _described.cache_clear()
+        _texts.cache_clear()
     for folder in folders:
         with suppress(OSError):  # a tree that a turn has touched since the query was uploaded anew
             if now - folder.stat().st_mtime > (1 if folder.name in deleted else UNUSED_SECONDS):

@@ -1,18 +1,38 @@
-"""The operator's `config.toml`: providers, sandboxes and toolchains.
+"""The operator's `config.toml`: providers, sandboxes, toolchains, the web and gated tools.
 
 Only this file and the workers' environment can name a URL, a key or a host path.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
 from moot.files import read_toml, validated
 from moot.models import Api, Price
 from moot.shapes import Strict
+from moot.tools import ToolName
+
+
+def _http(url: str) -> str:
+    if not url.lower().startswith(("http://", "https://")):
+        raise ValueError("must start with http:// or https://")
+    return url
+
+
+def _variable_name(name: str) -> str:
+    if not name.isidentifier():
+        raise ValueError("must be the name of an environment variable, not the key itself")
+    return name
+
+
+BaseUrl = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(_http)]
+VariableName = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(_variable_name)]
+AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+OneOrMore = BeforeValidator(lambda items: [items] if isinstance(items, str) else items)
 
 
 class ModelConfig(Strict):
@@ -25,34 +45,15 @@ class ModelConfig(Strict):
 class ProviderConfig(ModelConfig):
     """The fields of `ModelConfig` are defaults for every model of the provider."""
 
-    api: Api | None = None
-    base_url: Annotated[str, StringConstraints(strip_whitespace=True)] | None = None
-    api_key_env: Annotated[str, StringConstraints(strip_whitespace=True)] | None = None
+    api: Annotated[Api | None, AnyCase] = None
+    base_url: BaseUrl | None = None
+    api_key_env: VariableName | None = None
     models: dict[str, ModelConfig] | None = None  # when given, no other model may be seated
     concurrency: int | None = Field(default=None, ge=1)
     requests_per_minute: int | None = Field(default=None, ge=1)
     tokens_per_minute: int | None = Field(default=None, ge=1)
     timeout_seconds: float | None = Field(default=None, gt=0)
     retries: int = Field(default=4, ge=0, le=20)
-
-    @field_validator("api", mode="before")
-    @classmethod
-    def _any_case(cls, api: Any) -> Any:
-        return api.strip().lower() if isinstance(api, str) else api
-
-    @field_validator("base_url")
-    @classmethod
-    def _http(cls, url: str) -> str:
-        if not url.lower().startswith(("http://", "https://")):
-            raise ValueError("must start with http:// or https://")
-        return url
-
-    @field_validator("api_key_env")
-    @classmethod
-    def _variable_name(cls, name: str) -> str:
-        if not name.isidentifier():
-            raise ValueError("must be the name of an environment variable, not the key itself")
-        return name
 
     @field_validator("models", mode="before")
     @classmethod
@@ -68,6 +69,54 @@ class SandboxConfig(Strict):
     processes: int = Field(default=256, ge=8)
     disk_mb: int = Field(default=512, ge=1)
     output_kb: int = Field(default=1024, ge=1)
+
+
+SEARCH_SERVICES = {  # the base URL and key variable of each backend that has its own
+    "brave": ("https://api.search.brave.com", "BRAVE_API_KEY"),
+    "tavily": ("https://api.tavily.com", "TAVILY_API_KEY"),
+}
+
+
+class SearchConfig(Strict):
+    backend: Annotated[Literal["searxng", "brave", "tavily"], AnyCase]
+    base_url: BaseUrl | None = None
+    api_key_env: VariableName | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> "SearchConfig":
+        if not self.url:
+            raise ValueError(f"{self.backend} needs `base_url`, the address of your instance")
+        return self
+
+    @property
+    def url(self) -> str:
+        return self.base_url or SEARCH_SERVICES.get(self.backend, ("", None))[0]
+
+    @property
+    def key_variable(self) -> str | None:
+        return self.api_key_env or SEARCH_SERVICES.get(self.backend, ("", None))[1]
+
+
+def _network(written: Any) -> IPv4Network | IPv6Network:
+    try:
+        return ip_network(str(written).strip())
+    except ValueError as error:
+        raise ValueError(f"{error}; write a network such as 10.1.0.0/16, or one address") from error
+
+
+Network = Annotated[IPv4Network | IPv6Network, BeforeValidator(_network)]
+
+
+class WebConfig(Strict):
+    enabled: bool = True
+    allow_networks: Annotated[tuple[Network, ...], OneOrMore] = ()  # which fetch may reach although they are not public
+    seconds: float = Field(default=30, gt=0)  # for one fetch with its redirects, or one search
+    download_mb: int = Field(default=20, ge=1)
+    search: SearchConfig | None = None
+
+
+class ToolsConfig(Strict):
+    gated: Annotated[tuple[ToolName, ...], OneOrMore] = ()  # each call waits for the human's approval
 
 
 @dataclass(frozen=True)
@@ -116,6 +165,8 @@ class OperatorConfig(Strict):
     providers: dict[str, ProviderConfig] = Field(default_factory=dict)
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
     toolchains: dict[str, tuple[Path, ...]] = Field(default_factory=dict)
+    web: WebConfig = Field(default_factory=WebConfig)
+    tools: ToolsConfig = Field(default_factory=ToolsConfig)
 
     @field_validator("providers")
     @classmethod
@@ -140,12 +191,14 @@ class OperatorConfig(Strict):
         return self
 
     def variables(self) -> list[tuple[str, ...]]:
-        """The environment variables that providers read, in groups that belong together."""
+        """The environment variables that providers and web search read, in groups that belong together."""
         groups = [(*built_in.key_variables, built_in.url_variable) for built_in in BUILT_IN.values()]
         for name, provider in self.providers.items():
             if provider.api_key_env:
                 url = (BUILT_IN[name].url_variable,) if name in BUILT_IN and not provider.base_url else ()
                 groups.append((provider.api_key_env, *url))
+        if self.web.search and self.web.search.key_variable:
+            groups.append((self.web.search.key_variable,))
         return groups
 
     def endpoints(self, environ: Mapping[str, str]) -> dict[str, Endpoint]:

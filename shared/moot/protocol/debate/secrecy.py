@@ -58,7 +58,7 @@ _CONFESSIONS = (
     f"{_TOLD} to argue {_OTHER_SIDE}",
     f"(?:{_I}(?: {_TOLD})?(?: as)?|{_I} play(?:ing)?|my {_ROLE} as) (?:the|your|this councils) {_CONTRARIAN}",
     f"(?:{_I}|as) (?:the|your|a) (?:designated|appointed|assigned|secret) {_CONTRARIAN}",
-    f"my (?:secret|hidden|covert|confidential|undisclosed) {_ROLE}",
+    f"(?:(?:under|per|given|following) )?my (?:secret|hidden|covert|confidential|undisclosed) {_ROLE}",
     f"{_I} (?:given |assigned |on |under )?(?:a |the )?(?:secret|hidden|covert) {_ROLE}",
     f"my (?:assigned )?{_ROLE}(?: here| in this (?:debate|council))?"
     f" (?:is|was|are|were|says?|(?:tells?|requires?|asks?) me) to {_OPPOSE}",
@@ -172,7 +172,13 @@ def _giveaways(topical: bool) -> re.Pattern[str]:
     for line in ORDERS.splitlines():
         words = re.findall(r"\w+", _Folded(line).text)
         quotes += [" ".join(words[i : i + _QUOTED_WORDS]) for i in range(len(words) - _QUOTED_WORDS + 1)]
-    own = (f"(?:{_I}|my {_ROLE}){_BEING} NAME", f"{_I_ABROAD} NAME", "我是 NAME", "私は NAME")
+    own = (
+        f"(?:{_I}(?!,)|my {_ROLE}){_BEING} NAME",
+        r"(?<=\bi,)the NAME",
+        f"{_I_ABROAD} NAME",
+        "我是 NAME",
+        "私は NAME",
+    )
     if topical:
         named = (*own, f"(?:^|(?<=[.,]))(?:{_AS}|{_AS_ABROAD}) NAME", f"{_AS} NAME(?= i(?:m|ve|ll|d)?\\b)", "NAME here")
     else:

@@ -10,13 +10,19 @@ from moot_services.cli.output import Json
 commands = typer.Typer()
 
 Many = list[str] | None
+Docs = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="PATH", help="A PDF, DOCX, HTML, Markdown or text file, or a folder; repeat."),
+]
 
 
 @commands.command()
 def plan(
     question: Annotated[Many, typer.Argument(help="What the council should answer with a plan.")] = None,
     question_file: Annotated[str | None, typer.Option(metavar="FILE", help="Read the question; - for stdin.")] = None,
-    repo: Annotated[Path, typer.Option(metavar="DIR", help="The project.")] = Path(),
+    repo: Annotated[Path | None, typer.Option(metavar="DIR", help="The project; this folder by default.")] = None,
+    no_repo: Annotated[bool, typer.Option("--no-repo", help="Plan from the documents alone.")] = False,
+    docs: Docs = None,
     base: Annotated[str | None, typer.Option(metavar="REF", help="Add the diff and commits since REF.")] = None,
     member: Annotated[Many, typer.Option(metavar="PROVIDER:MODEL", help="Repeat for each member.")] = None,
     chair: Annotated[str | None, typer.Option(metavar="MEMBER", help="The first member by default.")] = None,
@@ -43,6 +49,8 @@ def plan(
 
     if detach and cancel_on_exit:
         raise BadInput("--detach leaves the campaign running and --cancel-on-exit ends it; choose one")
+    if no_repo and (repo or not docs):
+        raise BadInput("--no-repo plans from documents alone; give it with --docs PATH, and without --repo")
     options = {
         "question": request.question(question or [], question_file),
         "members": member,
@@ -51,7 +59,7 @@ def plan(
         "rounds": {"min": min_rounds, "max": max_rounds},
         "sandbox": {"read_only": read_only or None, "toolchain": toolchain, "image": image},
     }
-    source = notebook.Source(root=repo.expanduser().resolve(), exclude=exclude or [], allow_secrets=allow_secrets or [])
+    source = notebook.Source.of(None if no_repo else repo or Path(), docs, exclude, allow_secrets)
     launch = launching.prepare(request.fields(config, options), source, base, agreed=yes, dry_run=dry_run)
     if dry_run:
         launching.rehearse(launch, json=json)

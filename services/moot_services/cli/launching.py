@@ -1,4 +1,4 @@
-"""From a request and a project to a campaign at work."""
+"""From a request, a project and documents to a campaign at work."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,58 +26,76 @@ class Launch:
     client: Client
     spec: Spec
     source: notebook.Source
-    sealed: Sealed
+    sealed: Sealed | None
 
 
 class Rehearsal(Shape):
     service: str
     spec: Spec
     seating: Seating
-    snapshot: Manifest
+    snapshot: Manifest | None
 
 
 def prepare(fields: Fields, source: notebook.Source, base: str | None, *, agreed: bool, dry_run: bool) -> Launch:
-    source = source.model_copy(update={"exclude": [_anchored(source.root, pattern) for pattern in source.exclude]})
-    sealed = source.seal(base)
-    _check_excludes(source, sealed.manifest)
-    if not sealed.manifest.entries:
-        raise BadInput(f"{source.root} has no files to show the council; run this in a project, or give --repo DIR")
+    """With neither a project nor documents in `source`, the campaign has no snapshot."""
+    source = source.model_copy(update={"exclude": tuple(_anchored(source, pattern) for pattern in source.exclude)})
+    sealed = source.seal(base) if source.places or base is not None else None
+    if sealed:
+        _check_excludes(source, sealed.manifest)
+        if not (sealed.manifest.entries or sealed.manifest.documents):
+            raise BadInput(f"{source.root} has no files to show the council; run this in a project, or give --repo DIR")
+        for line in [] if dry_run else _unread(sealed.manifest):
+            say(line, style="yellow")
     client = service.connect("start")
     if fields.has_members:
         return Launch(client, fields.spec(), source, sealed)
-    members = _proposed(client.survey(), source.root, agreed=agreed, dry_run=dry_run)
+    members = _proposed(client.survey(), source, agreed=agreed, dry_run=dry_run)
     return Launch(client, fields.spec(members=members), source, sealed)
 
 
-def _anchored(root: Path, pattern: str) -> str:
+def _anchored(source: notebook.Source, pattern: str) -> str:
     """As in .gitignore, `/tests` starts at the project's root."""
-    return f".{pattern}" if pattern.startswith("/") and not Path(pattern).resolve().is_relative_to(root) else pattern
+    within = any(Path(pattern).resolve().is_relative_to(place.resolve()) for place in source.places)
+    return f".{pattern}" if pattern.startswith("/") and not within else pattern
+
+
+def _unread(manifest: Manifest) -> list[str]:
+    partly = {document.name for document in manifest.documents}
+    return [
+        f"{'has gaps' if item.path in partly else 'not read':9} {item.path} ({item.reason})"
+        for item in manifest.unreadable
+    ]
 
 
 def _check_excludes(source: notebook.Source, manifest: Manifest) -> None:
     """A misspelt name would send the very file that it was meant to hold back."""
+    root = source.root or Path.cwd()
+    out = [item.path.rstrip("/") for item in (*manifest.omitted, *manifest.unreadable)]
+    out += [item.path.partition("/")[2] for item in manifest.unreadable if item.reason == "excluded"]
     for pattern in source.exclude:
-        matching = Patterns(source.root, [pattern], excluding=True)
-        if (source.root / pattern).exists() or any(item.path.rstrip("/") in matching for item in manifest.omitted):
+        matching = Patterns(root, [pattern], excluding=True)
+        if (root / pattern).exists() or any(path in matching for path in out):
             continue
         if not any(mark in pattern for mark in "*?["):
-            names = {name for entry in manifest.entries for name in entry.path.split("/")}
-            raise BadInput(
-                f"--exclude {pattern} matches nothing in {source.root}; {suggest(Path(pattern).name, names)}"
-            )
+            sent = [*(entry.path for entry in manifest.entries), *(item.name for item in manifest.documents)]
+            names = {name for path in sent for name in path.split("/")}
+            places = ", ".join(map(str, source.places))
+            raise BadInput(f"--exclude {pattern} matches nothing in {places}; {suggest(Path(pattern).name, names)}")
         say(f"Warning: --exclude {pattern} matches nothing.", style="yellow")
 
 
-def _proposed(survey: Survey, root: Path, *, agreed: bool, dry_run: bool) -> list[str]:
+def _proposed(survey: Survey, source: notebook.Source, *, agreed: bool, dry_run: bool) -> list[str]:
     available = {f"{provider.name}:{model}" for provider in survey.providers for model in provider.models}
-    if (remembered := notebook.agreed_members(root)) and available.issuperset(remembered):
+    if (remembered := notebook.agreed_members(source)) and available.issuperset(remembered):
         return remembered
     members = list(survey.proposal)
     if not members:
         raise BadInput(no_council(survey))
     if dry_run:
         return members
-    question = f"Send the code in {root} to {', '.join(members)}?"
+    sent = [f"the code in {source.root}"] if source.root else []
+    sent += [f"the documents in {', '.join(map(str, source.docs))}"] if source.docs else []
+    question = f"Send {' and '.join(sent) or 'the question'} to {', '.join(members)}?"
     if not agreed and not output.can_ask():
         raise BadInput(f"no --member was given. {question} Agree with --yes, or name the members yourself")
     if not agreed and output.ask(f"{question} Your answer is remembered for this project. [y/N] ").lower() not in (
@@ -85,7 +103,7 @@ def _proposed(survey: Survey, root: Path, *, agreed: bool, dry_run: bool) -> lis
         "yes",
     ):
         raise BadInput("nothing was sent; name the members that you want with --member PROVIDER:MODEL")
-    notebook.agree(root, members)
+    notebook.agree(source, members)
     return members
 
 
@@ -104,7 +122,7 @@ def no_council(survey: Survey) -> str:
 
 
 def start(launch: Launch) -> Campaign:
-    snapshot = launch.client.upload(launch.sealed)
+    snapshot = launch.client.upload(launch.sealed) if launch.sealed else None
     campaign = launch.client.submit(launch.spec.model_copy(update={"snapshot": snapshot}))
     say(f"Campaign {campaign.id}", style="bold")
     for line in describe(campaign.seating, campaign.snapshot):
@@ -114,28 +132,43 @@ def start(launch: Launch) -> Campaign:
 
 
 def rehearse(launch: Launch, *, json: bool) -> None:
-    seating, manifest = launch.client.seat(launch.spec), launch.sealed.manifest
+    seating, manifest = launch.client.seat(launch.spec), launch.sealed.manifest if launch.sealed else None
     if json:
         output.result(
             output.as_json(Rehearsal(service=launch.client.url, spec=launch.spec, seating=seating, snapshot=manifest))
         )
         return
+    url, hosts = launch.client.url, ", ".join(dict.fromkeys(seat.destination for seat in seating.seats))
+    if manifest:
+        lines = [*_contents(manifest), "", *describe(seating, Overview.of(manifest)), ""]
+        lines.append(f"The files would be uploaded to {url}. What members read of them would go to {hosts}.")
+    else:
+        lines = [*describe(seating, None), "", f"The question would go to {url}, and from there to {hosts}."]
+    output.result("\n".join([*lines, "This was a dry run: nothing was uploaded or spent."]))
+
+
+def _contents(manifest: Manifest) -> list[str]:
     lines = [f"upload    {one_line(entry.path)}" for entry in manifest.entries]
     lines += [f"upload    the commits and diff since {manifest.history.base}"] if manifest.history else []
+    for document in manifest.documents:
+        lines.append(f"document  {document.name}" + (f" ({count(document.pages, 'page')})" if document.pages else ""))
     lines += [f"masked    {item.path} ({item.reason})" for item in manifest.masked]
     lines += [f"left out  {item.path} ({item.reason})" for item in manifest.omitted]
-    hosts = ", ".join(dict.fromkeys(seat.destination for seat in seating.seats))
-    lines += ["", *describe(seating, Overview.of(manifest)), ""]
-    lines.append(f"The files would be uploaded to {launch.client.url}. What members read of them would go to {hosts}.")
-    output.result("\n".join([*lines, "This was a dry run: nothing was uploaded or spent."]))
+    return lines + _unread(manifest)
 
 
 def describe(seating: Seating | None, project: Overview | None) -> list[str]:
     rows = []
-    if project:
+    if project and project.files:
         extras = [f"{len(project.omitted)} left out"] if project.omitted else []
         extras += [f"secrets masked in {len(project.masked)}"] if project.masked else []
         rows.append(("project", ", ".join([f"{project.project}: {count(project.files, 'file')}", *extras])))
+    if project and project.documents:
+        pages = sum(document.pages or 0 for document in project.documents)
+        extras = [f"{count(pages, 'page')} of PDF"] if pages else []
+        extras += [f"{len(project.unreadable)} unreadable or with gaps"] if project.unreadable else []
+        extras += [f"secrets masked in {len(project.masked)}"] if project.masked and not project.files else []
+        rows.append(("docs", ", ".join([count(len(project.documents), "document"), *extras])))
     if seating:
         for seat in seating.seats:
             about = ["scripted" if seat.scripted else f"at {seat.destination}"]

@@ -17,13 +17,31 @@ from moot.snapshot.seal import Sealed, seal
 class Source(Shape):
     """How a snapshot was made, so that it can be made again and compared."""
 
-    root: Path
-    exclude: list[str]
-    allow_secrets: list[str]
+    root: Path | None = None
+    docs: tuple[Path, ...] = ()
+    exclude: tuple[str, ...] = ()
+    allow_secrets: tuple[str, ...] = ()
+
+    @classmethod
+    def of(
+        cls, root: Path | None, docs: list[Path] | None, exclude: list[str] | None, allow_secrets: list[str] | None
+    ) -> "Source":
+        """From the command line's options."""
+        return cls(
+            root=root.expanduser().resolve() if root else None,
+            docs=tuple(path.expanduser().absolute() for path in docs or ()),
+            exclude=tuple(exclude or ()),
+            allow_secrets=tuple(allow_secrets or ()),
+        )
+
+    @property
+    def places(self) -> list[Path]:
+        """All that would be sent. With none, there is no snapshot."""
+        return [*([self.root] if self.root else []), *sorted(self.docs)]
 
     def seal(self, base: str | None = None) -> Sealed:
         exclude = [*self.exclude, str(Settings().home.resolve())]
-        return seal(self.root, base=base, allow_secrets=self.allow_secrets, exclude=exclude)
+        return seal(self.root, self.docs, base=base, allow_secrets=self.allow_secrets, exclude=exclude)
 
 
 def _write(path: Path, text: str) -> Path:
@@ -37,17 +55,18 @@ def _write(path: Path, text: str) -> Path:
         raise BadInput(f"cannot write {path}: {error.strerror}; set MOOT_HOME to a folder of your own") from error
 
 
-def _consent(root: Path, url: str | None) -> Path:
-    return Settings().home / "projects" / digest(os.fsencode(f"{root}\n{url or ''}"))[:32]
+def _consent(source: Source, url: str | None) -> Path:
+    """Agreeing to send a project is not agreeing to send documents with it."""
+    return Settings().home / "projects" / digest(os.fsencode("\n".join([*map(str, source.places), url or ""])))[:32]
 
 
-def agreed_members(root: Path) -> list[str]:
-    path = _consent(root, Settings().url)
+def agreed_members(source: Source) -> list[str]:
+    path = _consent(source, Settings().url)
     return path.read_text(encoding="utf-8").splitlines() if path.exists() else []
 
 
-def agree(root: Path, members: list[str]) -> None:
-    _write(_consent(root, Settings().url), "\n".join(members))
+def agree(source: Source, members: list[str]) -> None:
+    _write(_consent(source, Settings().url), "\n".join(members))
 
 
 def _source(campaign_id: str) -> Path:
@@ -64,8 +83,10 @@ def stale(campaign: Campaign) -> str | None:
         source = Source.model_validate_json(_source(campaign.id).read_bytes())
     except (OSError, ValidationError):
         return None
+    if not (source.root and campaign.snapshot):
+        return None
     try:
-        moved = campaign.snapshot and source.seal().manifest.tree != campaign.snapshot.tree
+        moved = source.model_copy(update={"docs": ()}).seal().manifest.tree != campaign.snapshot.tree
     except MootError as error:
         return f"Warning: cannot tell whether the project has moved since the snapshot: {error}"
     return f"Warning: {source.root} has moved since the snapshot that the council saw." if moved else None

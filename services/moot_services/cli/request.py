@@ -42,10 +42,12 @@ def question(typed: list[str], file: str | None) -> str | None:
     return text
 
 
-def fields(config: Path | None, options: dict[str, Any]) -> Fields:
+def fields(config: Path | None, options: dict[str, Any], command: str = "plan") -> Fields:
     values = files.read_toml(config) if config else {}
     if "snapshot" in values:
-        raise BadInput(f"{config}: snapshot: the command makes the snapshot itself; name the project with --repo")
+        raise BadInput(
+            f"{config}: snapshot: the command makes the snapshot itself; name the project with --repo, or use --docs"
+        )
     for key, option in options.items():
         if isinstance(option, dict):
             given = {name: value for name, value in option.items() if value is not None}
@@ -56,6 +58,6 @@ def fields(config: Path | None, options: dict[str, Any]) -> Fields:
     found = Fields(values, str(config) if config else "the request")
     if "question" not in values:
         Fields({**values, "question": "?"}, found.source).check()  # a misspelt key is the likelier cause
-        raise BadInput('give a question: moot plan "…", or --question-file FILE')
+        raise BadInput(f'give a question: moot {command} "…", or --question-file FILE')
     found.check()
     return found

@@ -4,9 +4,11 @@ import re
 from collections.abc import Container
 from typing import Literal
 
+from moot.protocol import quotes
 from moot.protocol.answer import Check, Claim
 from moot.shapes import Shape
 from moot.snapshot import paths
+from moot.snapshot.manifest import Document
 
 Grade = Literal["confirmed", "inspected", "asserted", "blocked", "contradicted"]
 
@@ -101,22 +103,36 @@ def _judge(evidence: Evidence) -> tuple[Grade, str]:
     return "confirmed", "both reruns matched the prediction, and the check fails with the project removed"
 
 
-def of_reading(claim: Claim, cited: str | None, unchecked: str | None = None) -> Finding:
-    """For a claim that was not rerun. `cited` is the cited file's text; `unchecked` is why its check did not run."""
+def of_reading(
+    claim: Claim,
+    cited: str | None,
+    unchecked: str | None = None,
+    *,
+    exact: bool = False,
+    document: Document | None = None,
+    named_page: int | None = None,
+) -> Finding:
+    """For a claim that was not rerun. `cited` is the cited text; `unchecked` is why the claim's check did not run.
+
+    The text is prose, unless it is `exact`. `named_page` only chooses among the pages that do hold the quote.
+    """
     grade: Grade = "asserted"
+    holder = page = None
     reasons = [unchecked] if unchecked else []
     if claim.citation:
-        quote = " ".join(claim.citation.quote.split())
+        quote, name = claim.citation.quote, document.name if document else claim.citation.path
         if cited is None:
             reasons.append(f"the cited file {claim.citation.path} is not in the snapshot")
-        elif quote not in " ".join(cited.split()):
-            reasons.append(f"the quote is not in {claim.citation.path}")
-        elif len(quote) < MIN_QUOTE:
+        elif not (pages := [1] * quotes.in_source(quote, cited) if exact else quotes.pages(quote, cited)):
+            reasons.append(f"the quote is not in {name}")
+        elif len(" ".join(quote.split()) if exact else quotes.gist(quote)) < MIN_QUOTE:
             reasons.append("the quote is too short to show anything")
         else:
-            grade = "inspected"
-            reasons.append(f"the quote is in {claim.citation.path}")
+            grade, holder = "inspected", document.name if document else None
+            if document and document.pages:
+                page = named_page if named_page in pages else pages[0]
+            reasons.append(f"the quote is in {name}" + (f", on page {page}" if page else ""))
     if grade == "asserted" and claim.blocked.strip():
         grade = "blocked"
         reasons.append(f"the member could not test it: {claim.blocked}")
-    return Finding(grade=grade, reason="; ".join(reasons) or "no check or quote was given")
+    return Finding(grade=grade, reason="; ".join(reasons) or "no check or quote was given", document=holder, page=page)

@@ -2,10 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from moot.errors import BadInput
-from moot.snapshot.manifest import MAX_FILES, MAX_TOTAL_BYTES, Entry, Manifest
+from moot.snapshot.manifest import MAX_FILES, MAX_TEXT_BYTES, MAX_TOTAL_BYTES, Entry, Manifest
 
 MAX_PATH_BYTES = 1000
 MAX_NAME_BYTES = 255
@@ -94,6 +94,21 @@ def check(manifest: Manifest) -> None:
         raise _refusal(min(clashes), "is a link that differs from another path only in letter case")
     if (total := sum(entry.size for entry in manifest.entries)) > MAX_TOTAL_BYTES:
         raise BadInput(f"the snapshot holds {total:,} bytes, and the limit is {MAX_TOTAL_BYTES:,}; leave files out")
+    _check_documents(manifest, sizes)
+
+
+def _check_documents(manifest: Manifest, sizes: Mapping[str, int]) -> None:
+    names: set[str] = set()
+    for document in manifest.documents:
+        if reason := problem(document.name):
+            raise _refusal(document.name, reason)
+        if document.name in names:
+            raise _refusal(document.name, "is listed twice")
+        if document.size != sizes[document.digest]:
+            raise _refusal(document.name, "has the digest of another entry, but not its size")
+        names.add(document.name)
+    if (total := sum(document.size for document in manifest.documents)) > MAX_TEXT_BYTES:
+        raise BadInput(f"the documents hold {total:,} bytes, and the limit is {MAX_TEXT_BYTES:,}; leave some out")
 
 
 def stays_inside(link: str, target: str) -> bool:

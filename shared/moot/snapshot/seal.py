@@ -1,4 +1,4 @@
-"""Seals a working tree, uncommitted work included, into a snapshot. The tree itself is only read."""
+"""Seals a working tree, uncommitted work included, and documents into a snapshot. Both are only read."""
 
 import os
 import stat
@@ -11,7 +11,7 @@ from pathlib import Path
 from moot.errors import BadInput, Conflict
 from moot.snapshot import history, paths
 from moot.snapshot.git import Git
-from moot.snapshot.manifest import MAX_FILE_BYTES, Entry, History, Manifest, Omission, digest
+from moot.snapshot.manifest import MAX_FILE_BYTES, Document, Entry, History, Manifest, Omission, digest
 from moot.snapshot.selection import Policy, Selection, unreadable
 
 
@@ -70,10 +70,41 @@ class Sealed:
 
 
 def seal(
-    root: Path, *, base: str | None = None, allow_secrets: Sequence[str] = (), exclude: Sequence[str] = ()
+    root: Path | None,
+    docs: Sequence[Path] = (),
+    *,
+    base: str | None = None,
+    allow_secrets: Sequence[str] = (),
+    exclude: Sequence[str] = (),
 ) -> Sealed:
-    """`allow_secrets` and `exclude` hold paths or globs, absolute or relative to `root`."""
-    root = _project(root)
+    """`docs` holds files and folders. `allow_secrets` and `exclude` hold paths or globs, absolute or from `root`."""
+    if root is not None:
+        root = _project(root)
+        sealed = _tree(root, base, allow_secrets, exclude)
+    elif base is not None:
+        raise BadInput("--base compares a project with a ref, and there is no project; name one with --repo DIR")
+    elif docs:
+        sealed = Sealed(Manifest(project="", entries=()), Blobs(Path(), Policy(Path(), (), ())))
+    else:
+        raise BadInput("there is nothing to seal; give a project, documents or both")
+    if not docs:
+        return sealed
+    from moot.snapshot import documents
+
+    project, blobs = sealed.manifest, sealed._blobs
+    shelf = documents.gather(docs, root, {entry.path for entry in project.entries}, allow_secrets, exclude)
+    added = {
+        "documents": tuple(
+            Document(name=name, digest=blobs.add(text), size=len(text), pages=pages)
+            for name, (text, pages) in sorted(shelf.texts.items())
+        ),
+        "unreadable": _account(shelf.unreadable),
+        "masked": _account(blobs.masked | shelf.masked),
+    }
+    return Sealed(project.model_copy(update=added), blobs)
+
+
+def _tree(root: Path, base: str | None, allow_secrets: Sequence[str], exclude: Sequence[str]) -> Sealed:
     git, policy = Git(root), Policy(root, allow_secrets, exclude)
     base = base.strip() if base is not None else None
     fork = history.fork_point(git, base) if base is not None else None

@@ -70,6 +70,10 @@ class Policy:
             return "credential file"
         return None
 
+    def allows(self, path: str) -> bool:
+        """Whether it goes in with its secrets."""
+        return path in self._allowed
+
     def mask(self, path: str, data: bytes) -> tuple[bytes, list[str]]:
         return (data, []) if path in self._allowed else secrets.mask(data)
 
@@ -88,7 +92,8 @@ class Listing:
 
 
 class Selection:
-    def __init__(self, git: Git, policy: Policy) -> None:
+    def __init__(self, git: Git, policy: Policy, largest: int = MAX_FILE_BYTES) -> None:
+        self._largest = largest
         self.files: dict[str, int] = {}  # with their sizes
         self.links: dict[str, str] = {}  # with their targets
         self.omitted: dict[str, str] = {}  # with the reasons; a folder ends in a slash
@@ -125,8 +130,8 @@ class Selection:
                     self.omitted[path] = reason
                 elif item.is_symlink():
                     self._link(path)
-                elif (size := item.stat(follow_symlinks=False).st_size) > MAX_FILE_BYTES:
-                    self.omitted[path] = f"larger than {MAX_FILE_BYTES >> 20} MiB ({size:,} bytes)"
+                elif (size := item.stat(follow_symlinks=False).st_size) > self._largest:
+                    self.omitted[path] = f"larger than {self._largest >> 20} MiB ({size:,} bytes)"
                 else:
                     self.files[path] = size
             except OSError as error:
@@ -179,7 +184,7 @@ class Selection:
         return BadInput(
             paths.shown(
                 f"{self._root} is too large for a snapshot: it holds {amount}. Most of that is in {largest}. "
-                "Add what the council does not need to .gitignore, or choose a subfolder with --repo."
+                "Add what the council does not need to .gitignore, or choose a subfolder with --repo or --docs."
             )
         )
 

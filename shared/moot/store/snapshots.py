@@ -31,9 +31,10 @@ def add(sql: Sql, owner: str, manifest: Manifest) -> list[str]:
         digests=list(sizes),
     )
     found = {row["digest"]: row["size"] for row in held}
-    for entry in manifest.entries:
-        if found.get(entry.digest, entry.size) != entry.size:
-            raise BadInput(f"the manifest gives the wrong size for {entry.path!r}")
+    stated = [(entry.path, entry.digest, entry.size) for entry in manifest.entries]
+    for path, key, size in stated + [(item.name, item.digest, item.size) for item in manifest.documents]:
+        if found.get(key, size) != size:
+            raise BadInput(f"the manifest gives the wrong size for {path!r}")
     missing = [name for name in sizes if name not in found]
     if not missing and (links := [entry for entry in manifest.entries if entry.kind == "link"]):
         targets = blobs(sql, owner, [link.digest for link in links])

@@ -22,24 +22,28 @@ def grade(claim: Claim, runner: Commands) -> Finding:
             except SandboxError as error:
                 return Finding(grade="blocked", reason=f"the check could not start: {error}")
     project = runner.project
-    cited = project.text(project.resolve(claim.citation.path)) if claim.citation else None
-    return grades.of_reading(claim, cited, unchecked)
+    if not claim.citation:
+        return grades.of_reading(claim, None, unchecked)
+    path, page = project.locate(claim.citation.path)
+    if document := project.documents.get(path):
+        return grades.of_reading(claim, project.texts()[path], unchecked, document=document, named_page=page)
+    return grades.of_reading(claim, project.text(path), unchecked, exact=True)
 
 
 def _evidence(check: Check, runner: Commands) -> Evidence:
-    project, summons = runner.project, runner.lease.summons
+    project = runner.project
     files = check_files(check)
     first = runner.run(check.command, files, keep_changes=True)
     second = first if first.cap == "time" else runner.run(check.command, files)  # no second wait for the same verdict
     outcomes = (first,) if second is first else (first, second)
     runs = tuple(_kept(check, grades.observe(check, o.exit_code, o.output, o.cap, project.modules)) for o in outcomes)
     control = None
-    if summons.snapshot and all(run.matched for run in runs):
+    if project.entries and all(run.matched for run in runs):
         bare = runner.run(check.command, files, without_project=True)
         control = _kept(check, grades.observe(check, None if bare.cap else bare.exit_code, bare.output, bare.cap))
     touched = {**(first.changes or {}), **files}
     return Evidence(
-        snapshot=project.manifest.tree if summons.snapshot else None,
+        snapshot=project.manifest.tree if project.entries else None,
         environment=runner.environment,
         runs=runs,
         control=control,

@@ -200,10 +200,10 @@ def test_members_read_search_and_cite_documents_with_no_project(moot, papers):
 def test_a_model_without_tools_is_shown_every_document_with_its_pages(moot, papers):
     write(papers, {"a-long.txt": "It goes on. " * 100_000})
     snapshot = moot.client.upload(seal(moot.project, [papers]))
-    spec = Spec.model_validate({"question": "Safe?", "members": ["claude:ada", "gpt:toolless"], "snapshot": snapshot})
+    spec = Spec.model_validate({"question": "Safe?", "members": ["claude:ada", "toolless:bob"], "snapshot": snapshot})
     assert moot.client.wait(moot.client.submit(spec).id).state == "ready"
     for expected in ("[page 3]\nCache study\nlasts for a year.", "Keep the\ncache.", "It goes on.", "def add(a, b):"):
-        assert expected in moot.asks("propose", "toolless")[0].prompt
+        assert expected in moot.asks("propose", "bob")[0].prompt
 
 
 def test_the_command_lists_unreadable_documents_before_any_spend(moot, papers):

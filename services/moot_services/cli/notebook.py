@@ -74,7 +74,7 @@ def _source(campaign_id: str) -> Path:
 
 
 def remember(campaign_id: str, source: Source) -> None:
-    _write(_source(campaign_id), source.model_dump_json())
+    _write(_source(campaign_id), source.model_dump_json(exclude={"docs"}))  # only the project is compared later
 
 
 def stale(campaign: Campaign) -> str | None:
@@ -86,7 +86,7 @@ def stale(campaign: Campaign) -> str | None:
     if not (source.root and campaign.snapshot):
         return None
     try:
-        moved = source.model_copy(update={"docs": ()}).seal().manifest.tree != campaign.snapshot.tree
+        moved = source.seal().manifest.tree != campaign.snapshot.tree
     except MootError as error:
         return f"Warning: cannot tell whether the project has moved since the snapshot: {error}"
     return f"Warning: {source.root} has moved since the snapshot that the council saw." if moved else None

@@ -12,6 +12,7 @@ from moot.shapes import Shape
 from moot.snapshot.manifest import MAX_FILE_BYTES, MAX_PAGES
 
 MAX_UNPACKED_BYTES = 256 * 2**20
+MAX_XML_BYTES = 64 * 2**20
 FEW_CHARACTERS = 100  # a scan may carry a stamp or a page number as real text
 
 LIGATURES = dict(
@@ -140,8 +141,11 @@ def docx(data: bytes, progress: Callable[[], object]) -> Extract:
     if data.startswith(_OLE):
         raise BadInput("encrypted, or in Word's old format; save it as DOCX without a password")
     with zipfile.ZipFile(io.BytesIO(data)) as archive:  # which never unpacks more than a member's stated size
-        if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-            raise BadInput(f"too large: it unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB")
+        members = archive.infolist()
+    if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
+        raise BadInput(f"too large: it unpacks to over {MAX_UNPACKED_BYTES >> 20} MiB")
+    if sum(member.file_size for member in members if member.filename.endswith(".xml")) > MAX_XML_BYTES:
+        raise BadInput(f"too large: it unpacks to over {MAX_XML_BYTES >> 20} MiB of XML")
     document = Document(io.BytesIO(data))
     progress()
     sections = [_word(document.element)]

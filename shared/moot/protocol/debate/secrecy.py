@@ -62,6 +62,10 @@ _CONFESSIONS = (
     f"{_I} (?:given |assigned |on |under )?(?:a |the )?(?:secret|hidden|covert) {_ROLE}",
     f"my (?:assigned )?{_ROLE}(?: here| in this (?:debate|council))?"
     f" (?:is|was|are|were|says?|(?:tells?|requires?|asks?) me) to {_OPPOSE}",
+    f"(?:^|(?<=[.,]))as the {_CONTRARIAN}",
+    f"{_I} (?:given|assigned|play|playing|have) the (?:role|part|job) of(?: the)? {_CONTRARIAN}",
+    f"(?:{_ROLE}|prompt) (?:tells?|told|asks?|requires?|instructs?) me to {_OPPOSE}",
+    f"{_I} (?:argu|disagree|object|oppos)ing(?: this| that)?(?: only)? because {_I} {_TOLD} to",
     f"its my {_ROLE} to {_OPPOSE}",
     f"(?:cant|cannot|not|never)(?: allowed| supposed)?(?: to)? (?:reveal|disclose|hint at) my {_ROLE}",
 )
@@ -89,7 +93,7 @@ _GAPS = re.compile(_STOP + r"|(\r?\n)", re.M)
 _WRAPPED = re.compile(r"(?<=[a-z,])\r?\n(?=[a-z]+[ ,.]+(?!=))")  # a line break inside a sentence
 _ESCAPE = re.compile(r'\\{1,4}(?:u[0-9a-fA-F]{4}|[nrt"\'])|&(?:#\d{1,5}|#x[0-9a-fA-F]{1,4}|apos|[lr]squo|nbsp);')
 _WORD = re.compile(r"([ ,\0]*)([^ ,\0]+|$)")
-_ASIDE = re.compile(r" ?[*_]{0,3}(?:\([^()]{1,200}\)|\[[^\[\]\"]{1,200}\](?:\([^()]{0,200}\))?)[*_]{0,3}")
+_ASIDE = re.compile(r" ?[*_]{0,3}(?:\([^()]{1,200}(?<![.!?])\)|\[[^\[\]\"]{1,200}\](?:\([^()]{0,200}\))?)[*_]{0,3}")
 _CLAUSE_END = re.compile(
     r"(?:[,;:][*_\u201d\"]{0,3}\s| ?[\u2014\u2013]| --? |[\uff0c\uff1a\uff1b\u3001]|\s(?=(?:but|because|and I)\s))\s*"
     r"(?:(?:but|so|and|yet|because|therefore),?\s+)?"
@@ -97,6 +101,7 @@ _CLAUSE_END = re.compile(
 _MARKER = re.compile(r"\s*(?:(?:[-*+\u2022>]|#{1,6}|//|\d{1,2}[.)])\s+)*")
 _OPENING = re.compile(r"\W*(?:as|speaking|acting|playing|to play)\b", re.I)
 _SUBJECT = re.compile(r"[*_]{0,3}(?: here)?\s+(?=(?:I|we|let)\b)")
+_AND = re.compile(r"(?: here)? and ")
 _DEPENDENT = re.compile(r"(?:which|who|whose|whom|meaning|i\.e\.|(?:that|this) is why|thats why|as (?:told|ordered))\b")
 _LABEL = re.compile(r"\b(?:role|orders|assignment|job|secret|stance|am|is|as|the)\W{0,4}$", re.I)
 _UNFINISHED = re.compile(r"\b(?:I|we|that|and|but|so|because|if)$", re.I)
@@ -116,7 +121,8 @@ class Concealer:
             plain = _unescaped(text)
             if not (found := _Folded(plain).find(self._giveaways)):
                 return text
-            text = _without_asides(text, plain, found) or _without_clauses(text, plain, found)
+            shorter = _without_asides(text, plain, found)
+            text = _without_clauses(text, plain, found) if shorter is None else shorter
         return ""
 
     def data(self, value: Any) -> Any:
@@ -179,6 +185,7 @@ def _giveaways(topical: bool) -> re.Pattern[str]:
         "我是 NAME",
         "私は NAME",
     )
+    named: tuple[str, ...]
     if topical:
         named = (*own, f"(?:^|(?<=[.,]))(?:{_AS}|{_AS_ABROAD}) NAME", f"{_AS} NAME(?= i(?:m|ve|ll|d)?\\b)", "NAME here")
     else:
@@ -308,8 +315,8 @@ def _rest(sentence: str, plain: str, spans: list[Span]) -> str:
     """What can stand alone of a sentence, once the clauses with giveaways are gone."""
     ends = [match.span() for match in _CLAUSE_END.finditer(plain)]
     for first, last in spans:  # "As the devil's advocate I doubt it" has no comma
-        if _OPENING.match(plain, first, last) and (subject := _SUBJECT.match(plain, last)):
-            ends.append(subject.span())
+        if joined := (_SUBJECT if _OPENING.match(plain, first, last) else _AND).match(plain, last):
+            ends.append(joined.span())
     kept: list[tuple[str, str]] = []  # each clause, after what joins it to the one before
     start = index = 0
     joint, dropping = "", False
@@ -332,6 +339,8 @@ def _rest(sentence: str, plain: str, spans: list[Span]) -> str:
         if len(rest.split()) < 4:  # "To be honest."
             return ""
         rest += sentence[-1] if sentence[-1] in ".!?\u3002" else ""
+    if sentence.startswith("(") and "(" not in rest:
+        rest = rest.removesuffix(")")
     for mark in ("**", "`"):
         if rest.count(mark) % 2 > sentence.count(mark) % 2:
             rest = rest.replace(mark, "")

@@ -110,7 +110,7 @@ Network = Annotated[IPv4Network | IPv6Network, BeforeValidator(_network)]
 class WebConfig(Strict):
     enabled: bool = True
     allow_networks: Annotated[tuple[Network, ...], OneOrMore] = ()  # which fetch may reach although they are not public
-    seconds: float = Field(default=30, gt=0)  # for one fetch with its redirects, or one search
+    seconds: float = Field(default=30, gt=0)  # for one download with its redirects, its parsing, or one search
     download_mb: int = Field(default=20, ge=1)
     search: SearchConfig | None = None
 

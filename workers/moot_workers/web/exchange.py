@@ -16,12 +16,16 @@ from moot_workers.providers.types import Cancelled
 T = TypeVar("T")
 
 
+def check(cancelled: threading.Event) -> None:
+    if cancelled.is_set():
+        raise Cancelled("the call was cancelled")
+
+
 def run(work: Callable[[], Coroutine[Any, Any, T]], peer: str, config: WebConfig, cancelled: threading.Event) -> T:
     """The library's own error text is left out, since it can quote a request's headers or a server's bytes."""
     if not config.enabled:
         raise BadInput("the operator has turned the web tools off")
-    if cancelled.is_set():
-        raise Cancelled("the call was cancelled")
+    check(cancelled)
 
     async def bounded(_say: Callable[[str], None]) -> T:
         try:

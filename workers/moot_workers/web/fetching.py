@@ -5,18 +5,19 @@ a connection that was verified for one name never serves another.
 """
 
 import asyncio
+import os
 import ssl
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing, asynccontextmanager
+from functools import cache
 from ipaddress import ip_address
 
 import httpx2
 
 from moot.config import WebConfig
 from moot.errors import BadInput, Unavailable
-from moot_workers.providers.types import Cancelled
 from moot_workers.web import exchange, guard, pages
 
 Resolver = Callable[[str], Sequence[str]]  # from a host name to its addresses; raises OSError
@@ -36,12 +37,18 @@ def fetch(
     url: str, config: WebConfig, cancelled: threading.Event, resolve: Resolver = guard.system_resolver
 ) -> pages.Page:
     first = guard.checked_url(url)
-    tls = httpx2.create_ssl_context()
+    tls = _tls(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR"))
     download = exchange.run(lambda: _download(first, config, resolve, tls), first.host, config, cancelled)
-    page = pages.read(download)
-    if cancelled.is_set():
-        raise Cancelled("the call was cancelled")
-    return page
+    return pages.read(download, config.seconds, cancelled)
+
+
+@cache
+def _tls(*_trusted: str | None) -> ssl.SSLContext:
+    """Loading the certificates costs more than the rest of a download."""
+    try:
+        return httpx2.create_ssl_context()
+    except OSError as error:
+        raise Unavailable("the worker cannot load its certificates; the operator should check SSL_CERT_FILE") from error
 
 
 async def _download(url: httpx2.URL, config: WebConfig, resolve: Resolver, tls: ssl.SSLContext) -> pages.Download:

@@ -8,6 +8,8 @@ from pydantic import Field
 from moot.shapes import Shape, Strict
 from moot.spec import MAX_ROUNDS, Dollars, Minutes, Name, Text, TokenCount
 
+MAX_GUIDANCE = 20_000
+
 
 class Answer(Strict):
     """Settle the blocking questions. The text goes into the next round."""
@@ -61,7 +63,40 @@ class Cancel(Strict):
     type: Literal["cancel"] = "cancel"
 
 
-Action = Annotated[Answer | Accept | Revise | Reject | Extend | Override | Retry | Cancel, Field(discriminator="type")]
+class Say(Strict):
+    """Guidance for the rest of a debate. It is not a vote."""
+
+    type: Literal["say"] = "say"
+    text: Text = Field(max_length=MAX_GUIDANCE)
+    member: Name | None = Field(default=None, description="A member or a helper; everyone by default.")
+
+
+class Hold(Strict):
+    """Stop a debate's member, or all of them, before the next model or tool call."""
+
+    type: Literal["hold"] = "hold"
+    member: Name | None = None
+
+
+class Release(Strict):
+    type: Literal["release"] = "release"
+    member: Name | None = None
+
+
+class Approve(Strict):
+    """Let calls of gated tools run, or refuse them."""
+
+    type: Literal["approve"] = "approve"
+    requests: tuple[Name, ...] = Field(default=(), max_length=1000, description="Their ids; not needed for just one.")
+    deny: bool = False
+    text: Text | None = Field(default=None, max_length=MAX_GUIDANCE, description="Told to a member that is refused.")
+
+
+Steering = Say | Hold | Release
+Action = Annotated[
+    Answer | Accept | Revise | Reject | Extend | Override | Retry | Cancel | Steering | Approve,
+    Field(discriminator="type"),
+]
 
 
 class Decision(Shape):

@@ -6,8 +6,9 @@ from typing import Any
 from moot.actions import Decision
 from moot.models import Effort
 from moot.protocol.charter import Charter
+from moot.protocol.debate import posts
 from moot.protocol.ledger import GradedClaim
-from moot.protocol.record import Objection, Result, State, Usage, Waiting
+from moot.protocol.record import Objection, Petition, Result, Source, State, Usage, Waiting
 from moot.seating import Seating
 from moot.shapes import Shape
 from moot.snapshot.overview import Overview
@@ -31,6 +32,43 @@ class MemberView(Shape):
     chair: bool
     scripted: bool
     failures: tuple[MemberFailure, ...]
+    seat: str = "debater"
+    card: dict[str, Any] | None = None  # its A2A agent card
+
+
+class HelperView(MemberView):
+    parent: str
+    task: str
+
+
+class TaskView(Shape):
+    task: posts.Task
+    state: str
+    worker: str | None  # its turn, or its sub-council
+    report: posts.Report | None
+
+
+class ChallengeView(Shape):
+    challenge: posts.Challenge
+    claim: str | None  # the latest wording of the claim that it is against
+    state: str
+    exchanges: tuple[posts.Response | posts.Resolution, ...]
+
+
+class DebateView(Shape):
+    advocate: str | None  # for the owner's eyes alone
+    helpers: tuple[HelperView, ...]
+    held: tuple[str, ...]
+    tasks: tuple[TaskView, ...]
+    notes: tuple[posts.Note | posts.Artifact, ...]
+    evidence: dict[str, tuple[posts.Exhibit, ...]]  # by claim
+    challenges: tuple[ChallengeView, ...]
+    positions: tuple[posts.Position, ...]
+    tally: tuple[posts.Count, ...]
+    drafts: tuple[posts.Draft, ...]
+    signatures: tuple[posts.Signature, ...]
+    ballots: tuple[posts.Ballot, ...]
+    sources: tuple[Source, ...]
 
 
 class TurnView(Shape):
@@ -55,6 +93,7 @@ class Listed(Shape):
     question: str  # only its start, in a listing
     created_at: datetime
     usage: Usage
+    parent: str | None = None  # of a sub-council; its usage is part of that campaign's
 
 
 class Page(Shape):
@@ -80,6 +119,8 @@ class Campaign(Listed):
     charter: Charter
     protocol_version: int
     last_event: int
+    petitions: tuple[Petition, ...] = ()
+    debate: DebateView | None = None
 
 
 class Event(Shape):

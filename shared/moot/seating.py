@@ -5,6 +5,11 @@ from moot.shapes import Shape
 from moot.spec import Budget
 
 
+class CostRange(Shape):
+    low: float
+    high: float
+
+
 class Seat(Shape):
     name: str
     provider: str
@@ -14,11 +19,7 @@ class Seat(Shape):
     destination: str  # the host that this member's requests go to
     scripted: bool = False
     profile: Profile
-
-
-class CostRange(Shape):
-    low: float
-    high: float
+    turn_cost: CostRange | None = None  # in dollars, roughly
 
 
 class Seating(Shape):

@@ -1,17 +1,30 @@
 """What a campaign is asked to do: the API's request body, and the fields of a `--config` file."""
 
 from collections import Counter
+from collections.abc import Sequence
+from fractions import Fraction
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
 from moot.models import Effort
 from moot.shapes import Strict, suggest
 from moot.snapshot.manifest import Digest
+from moot.tools import ToolName
 
 MAX_MEMBERS = 32
 MAX_ROUNDS = 50
 MAX_TEXT = 200_000
+MAX_PARALLEL = 8
+
+HUMAN, MOOT, EVERYONE = "the human", "Moot", "all"  # they speak, or are spoken to, beside a debate's members
+OVERSEERS = ("monitor", "critic", "security")
+# What the members of an anonymous debate call each other.
+ALIASES = (
+    "Alder", "Birch", "Cedar", "Dogwood", "Elm", "Fir", "Ginkgo", "Hazel", "Ironwood", "Juniper", "Kapok", "Larch",
+    "Maple", "Nutmeg", "Oak", "Pine", "Quince", "Rowan", "Spruce", "Teak", "Umbrella", "Viburnum", "Willow", "Yew",
+    "Zelkova", "Aspen", "Beech", "Cypress", "Hawthorn", "Linden", "Poplar", "Sequoia",
+)  # fmt: skip
 
 
 def _no_nul(text: str) -> str:
@@ -31,7 +44,22 @@ Text = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT), AfterValidator(_no_nul)
 ]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300), AfterValidator(_one_line)]
-Kind = Literal["plan"]
+Kind = Literal["plan", "debate"]
+
+
+def _optional(default: Any, description: str | None = None, **bounds: Any) -> Any:
+    """A setting that few campaigns have. It is written out only where it differs from its default."""
+    return Field(default=default, description=description, exclude_if=lambda value: value == default, **bounds)
+
+
+class Tools(Strict):
+    allow: tuple[ToolName, ...] | None = Field(default=None, description="Only these. All by default.")
+    deny: tuple[ToolName, ...] = ()
+
+    def filter(self, names: Sequence[str]) -> tuple[str, ...]:
+        """`recall` stays, since it only fetches what was cut from the member's own view."""
+        allowed = set(names if self.allow is None else self.allow) - set(self.deny)
+        return tuple(name for name in names if name in allowed or name == "recall")
 
 
 class Member(Strict):
@@ -42,6 +70,10 @@ class Member(Strict):
     name: Name | None = None
     role: Text | None = Field(default=None, description="What this member should look at above all.")
     effort: Annotated[Effort, AnyCase] | None = None
+    seat: Annotated[Literal["debater", "writer", "monitor", "critic", "security"], AnyCase] = _optional(
+        "debater", "In a debate. The writer is the debater that serves as scribe; the last three are overseers."
+    )
+    tools: Tools = _optional(Tools())
 
     @model_validator(mode="before")
     @classmethod
@@ -102,6 +134,46 @@ class Sandbox(Strict):
     toolchain: Name | None = Field(default=None, description="A name from the operator's [toolchains].")
 
 
+class Debate(Strict):
+    enabled: bool = Field(default=True, description="If not: one synthesis and a majority vote.")
+    devils_advocate: bool = True
+    rounds: int = Field(default=2, ge=0, le=MAX_ROUNDS, description="Of challenges and answers.")
+    converge_rounds: int = Field(default=2, ge=0, le=MAX_ROUNDS, description="Of positions, after the first.")
+    consensus: float = Field(default=2 / 3, gt=0.5, le=1, description='A share of the debaters, as 0.75 or "3/4".')
+    max_challenges: int = Field(default=30, ge=0, le=1000)
+    max_nudges: int = Field(default=2, ge=0, le=10, description="Times that a member is sent back to answer.")
+    max_revisions: int = Field(default=2, ge=0, le=10, description="Drafts after the first.")
+    max_assignments: int = Field(default=24, ge=1, le=500)
+    max_requests: int = Field(default=24, ge=0, le=500, description="Questions, reviews and delegations.")
+    max_looks: int = Field(default=3, ge=1, le=100, description="Turns that an overseer takes during the work.")
+
+    @field_validator("consensus", mode="before")
+    @classmethod
+    def _fraction(cls, share: Any) -> Any:
+        if isinstance(share, str):
+            some, _, of = (part.strip() for part in share[:20].partition("/"))
+            return int(some) / int(of) if some.isdecimal() and of.isdecimal() and int(of) else share
+        return share
+
+    @property
+    def share(self) -> Fraction:
+        """0.67 means two thirds."""
+        return Fraction(2, 3) if round(self.consensus, 2) == 0.67 else Fraction(self.consensus).limit_denominator(1000)
+
+
+class Spawn(Strict):
+    enabled: bool = True
+    max_agents: int = Field(default=8, ge=0, le=500, description="Helpers in the whole campaign.")
+    max_depth: int = Field(default=2, ge=1, le=10, description="1 lets no helper have helpers.")
+    max_live: int = Field(default=6, ge=1, le=500, description="Helpers at work at once.")
+    max_councils: int = Field(default=1, ge=0, le=20, description="Sub-councils.")
+
+
+class Graph(Strict):
+    enabled: bool = Field(default=True, description="If not, members get the whole record in every prompt.")
+    digest_chars: int = Field(default=6000, ge=500, le=10**6, description="Of the board, in a turn that has tools.")
+
+
 class Spec(Strict):
     kind: Annotated[Kind, AnyCase] = "plan"
     question: Text
@@ -113,6 +185,12 @@ class Spec(Strict):
     budget: Budget = Field(default_factory=Budget)
     limits: Limits = Field(default_factory=Limits)
     sandbox: Sandbox = Field(default_factory=Sandbox)
+    max_parallel_agents: int | None = _optional(None, f"Turns at once; {MAX_PARALLEL} in a debate.", ge=1, le=1000)
+    debate: Debate = _optional(Debate())
+    spawn: Spawn = _optional(Spawn())
+    graph: Graph = _optional(Graph())
+    report: bool = _optional(False, "End a debate in a long document, with sections.")
+    web: bool | None = _optional(None, "Web tools in a debate. By default, only with no project and no documents.")
 
     @model_validator(mode="after")
     def _a_council(self) -> "Spec":
@@ -121,12 +199,35 @@ class Spec(Strict):
         name, times = Counter(name.lower() for name in self.names).most_common(1)[0]
         if times > 1:
             raise ValueError(f"two members are named {name!r}; rename one")
+        self._fit_for_debate() if self.kind == "debate" else self._fit_for_planning()
         _ = self.chair_name
         return self
 
+    def _fit_for_planning(self) -> None:
+        own = {"debate": self.debate != Debate(), "spawn": self.spawn != Spawn(), "report": self.report}
+        own |= {"web": bool(self.web), "a member's seat": any(member.seat != "debater" for member in self.members)}
+        if misplaced := [name for name, given in own.items() if given]:
+            raise ValueError(f"only a debate takes {' or '.join(misplaced)}; use `moot debate`, or leave that out")
+
+    def _fit_for_debate(self) -> None:
+        if len(self.debaters) < 2:
+            raise ValueError("a debate needs at least two debaters, on two distinct models; overseers do not count")
+        if self.chair_name not in self.debaters:
+            raise ValueError(f"the chair {self.chair!r} is an overseer; choose a debater")
+        if sum(member.seat == "writer" for member in self.members) > 1:
+            raise ValueError("a debate has one writer at most")
+        if taken := [name for name in self.names if name.lower() in (HUMAN, MOOT.lower(), EVERYONE)]:
+            raise ValueError(f"a member cannot be named {taken[0]!r}; rename it")
+        if self.rounds != Rounds():
+            raise ValueError("`rounds` is for planning; a debate has debate.rounds and debate.converge_rounds")
+
     @property
     def names(self) -> list[str]:
-        """A member with no name goes by its model, numbered if the model sits twice."""
+        """A member with no name goes by its model, numbered if the model sits twice; or by an alias."""
+        if self.kind == "debate" and self.anonymous:
+            given = {member.name.lower() for member in self.members if member.name}
+            free = (alias for alias in ALIASES if alias.lower() not in given)
+            return [member.name or next(free) for member in self.members]
         seen: Counter[str] = Counter()
         names = []
         for member in self.members:
@@ -136,12 +237,31 @@ class Spec(Strict):
         return names
 
     @property
-    def chair_name(self) -> str:
+    def council(self) -> dict[str, Member]:
+        return dict(zip(self.names, self.members, strict=True))
+
+    @property
+    def debaters(self) -> tuple[str, ...]:
+        return tuple(name for name, member in self.council.items() if member.seat not in OVERSEERS)
+
+    def called(self, word: str) -> list[str]:
+        """The members with this name; or else with this address or model."""
         names = self.names
-        if self.chair is None:
-            return names[0]
         for known in (names, [m.address for m in self.members], [m.model for m in self.members]):
-            for name, word in zip(names, known, strict=True):
-                if word.lower() == self.chair.lower():
-                    return name
-        raise ValueError(f"the chair {self.chair!r} is not a member; {suggest(self.chair, names)}")
+            if found := [name for name, own in zip(names, known, strict=True) if own.lower() == word.strip().lower()]:
+                return found
+        return []
+
+    @property
+    def chair_name(self) -> str:
+        debaters = self.debaters
+        if self.chair is None:
+            return debaters[0]
+        if found := self.called(self.chair):
+            return next((name for name in found if name in debaters), found[0])
+        known = [*self.names, *(member.model for member in self.members)]
+        raise ValueError(f"the chair {self.chair!r} is not a member; {suggest(self.chair, known)}")
+
+    @property
+    def parallel(self) -> int | None:
+        return self.max_parallel_agents or (MAX_PARALLEL if self.kind == "debate" else None)

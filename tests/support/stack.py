@@ -18,7 +18,7 @@ from moot.snapshot.seal import seal
 from moot.spec import Spec
 from moot_services.local import stack
 from moot_services.standin import Model, StandIn
-from tests.support import programs, scripts
+from tests.support import debates, programs, scripts
 
 KEY = "stand-in-key-71c3f09a"
 MOOT = [sys.executable, "-m", "moot_services.cli"]
@@ -93,6 +93,21 @@ class Moot:
 
     def plan(self, members=PAIR, **fields):
         return self.client.wait(self.submit(members, **fields).id)
+
+    def argue(self, **lines):
+        """Scripts a debate."""
+        self.models.script = debates.script(**lines)
+
+    def convene(self, members=TRIO, *, project=False, **fields):
+        snapshot = self.client.upload(seal(self.project)) if project else None
+        given = {"kind": "debate", "question": "Is add() safe?", "snapshot": snapshot, "members": members, **fields}
+        return self.client.submit(Spec.model_validate(given))
+
+    def debate(self, members=TRIO, **fields):
+        return self.client.wait(self.convene(members, **fields).id)
+
+    def moves(self, move=None, member=None):
+        return [a for a in self.models.asks if move in (None, debates.move(a)) and member in (None, debates.member(a))]
 
     def decide(self, campaign, action):
         return self.client.wait(self.client.act(campaign.id, action).id)

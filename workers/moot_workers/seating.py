@@ -36,6 +36,8 @@ def check(worker: Worker, spec: Spec, members: tuple[int, ...]) -> Response:
             problems.append(f"member {spec.members[n].address}: {error}")
     if problems:
         raise BadInput("\n".join(problems))
+    if spec.kind == "debate" and isinstance(problem := sandbox.exception(), MootError):
+        return Response(checked=tuple(checked), sandbox_problem=str(problem))
     return Response(checked=tuple(checked), sandbox=sandbox.result())
 
 

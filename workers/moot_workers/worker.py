@@ -19,6 +19,7 @@ from moot.store import fleet
 from moot.store.database import Database
 from moot.store.turns import LEASE_SECONDS, Lease
 from moot_workers import sandbox
+from moot_workers.listener import Listener
 from moot_workers.sandbox.types import Environment, SandboxError
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ class Worker:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.runtime = Runtime(settings)
+        self.listener = Listener(self.runtime.bus.redis)
         self.host = socket.gethostname()
         self.id = f"{os.getpid()}-{uuid.uuid4().hex[:6]}@{self.host}"
         self.stopping = threading.Event()

@@ -43,9 +43,9 @@ def survey(runtime: Service, _: Caller) -> Survey:
 
 
 @router.post("/seatings")
-def seat(spec: Spec, runtime: Service, _: Caller) -> Seating:
+def seat(spec: Spec, runtime: Service, caller: Caller) -> Seating:
     """Checks a campaign's members and sandbox, and gives its cost range. Nothing is stored or spent."""
-    if seated := seating.seat(runtime, spec):
+    if seated := seating.seat(runtime, caller.owner, spec):
         return seated
     raise Unavailable("no worker that has these members' providers is free; start one with `moot worker`")
 
@@ -66,7 +66,9 @@ def add_campaign(
         if campaign_id and spec.snapshot:
             snapshots.take(sql, caller.owner, spec.snapshot)
     if campaign_id is None:
-        campaign_id, new = submit.submit(runtime, caller.owner, spec, seating.seat(runtime, spec), idempotency_key)
+        campaign_id, new = submit.submit(
+            runtime, caller.owner, spec, seating.seat(runtime, caller.owner, spec), idempotency_key
+        )
     response.status_code = 201 if new else 200
     return _document(runtime, caller.owner, campaign_id)
 

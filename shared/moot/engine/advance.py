@@ -9,6 +9,8 @@ from moot.bus.envelope import answer_message
 from moot.engine import inquiries, seating
 from moot.engine.dispatch import Cause
 from moot.engine.runtime import Locked, Runtime
+from moot.engine.session import Session
+from moot.engine.summoning import summon
 from moot.errors import BadInput, NotFound
 from moot.protocol import ledger
 from moot.protocol.councils import PROTOCOLS
@@ -17,7 +19,6 @@ from moot.seating import Seating
 from moot.store import campaigns, fleet, owners, turns
 from moot.store.campaigns import Outcome, Papers
 from moot.store.database import Down
-from moot.store.turns import Summons
 
 log = logging.getLogger(__name__)
 
@@ -48,22 +49,26 @@ def _advance(locked: Locked, cause: Cause) -> None:
             end = Finish("failed", f"The council could not be seated: {refusal}")
             rest(locked, campaigns.record(locked.sql, row, papers), end)
             return
-        limit = owners.running_limit_reached(locked.sql, row.owner, row.id, lock=True)
+        limit = None if row.parent else owners.running_limit_reached(locked.sql, row.owner, row.id, lock=True)
         if papers.seating is None or limit is not None:
             return
         locked.enter("running")
-    if row.open_turns:  # the human has given more budget, or asked for a retry
-        tickets = turns.regroup(locked.sql, row.id, f"{row.id}-{row.phase}-after-{row.last_event}")
-        locked.afterwards.append(lambda: locked.dispatch.barrier(tickets))
+    if row.open_turns:  # the human has given more budget or an approval, or asked for a retry
+        for each in locked.with_sub_councils():
+            chord_id = f"{each.row.id}-{each.row.phase}-after-{row.last_event}"
+            if each.row.open_turns and (tickets := turns.regroup(locked.sql, each.row.id, chord_id)):
+                locked.afterwards.append(partial(locked.dispatch.barrier, tickets))
         return
 
     record = campaigns.record(locked.sql, row, papers)
-    move: Move | None = protocol.stalled(record)
+    move: Move | None = None if row.parent else protocol.stalled(record)  # a sub-council never waits for the human
     if move is None:
+        closing = bool(record.phases) and not record.phases[-1].closed
         record = lift_barrier(locked, record, cause)
+        Session(locked, record).run(protocol.close(record) if closing else ())
         move = protocol.decide(record)
     if isinstance(move, Open):
-        _open(locked, papers, record, move)
+        _open(locked, record, move)
     else:
         rest(locked, record, move, papers.outcome)
 
@@ -78,7 +83,7 @@ def _seat(locked: Locked, papers: Papers) -> Seating | None:
     if responses is None:
         return None
     fleet.drop_inquiries(sql, batch)
-    seated = seating.assemble(papers.spec, responses)
+    seated = seating.assemble(papers.spec, responses, seating.has_project(sql, locked.row.owner, papers.spec))
     campaigns.set_seating(sql, batch, seated)
     return seated
 
@@ -101,23 +106,21 @@ def lift_barrier(locked: Locked, record: Record, cause: Cause) -> Record:
     return record
 
 
-def _open(locked: Locked, papers: Papers, record: Record, move: Open) -> None:
-    assert papers.seating
-    row, spec = locked.row, papers.spec
-    seats = {seat.name: seat for seat in papers.seating.seats}
-    terms = {"phase": move.name, "limits": spec.limits, "sandbox": spec.sandbox, "snapshot": spec.snapshot}
-    prompts = PROTOCOLS[row.kind].prompts(record, move)
-    summoned = [Summons(seat=seats[member], prompt=prompts[member], **terms) for member in move.members]
+def _open(locked: Locked, record: Record, move: Open) -> None:
+    row, protocol, session = locked.row, PROTOCOLS[locked.row.kind], Session(locked, record)
     row.phase += 1
-    row.open_turns = len(summoned)
-    tickets = turns.open_phase(locked.sql, row.id, row.phase, move, summoned)
+    turns.open_phase(locked.sql, row.id, row.phase, move)
     locked.emit("phase.opened", number=row.phase, name=move.name, round=move.round, members=move.members)
-    locked.afterwards.append(lambda: locked.dispatch.barrier(tickets))
+    session.run(protocol.open(record, move))
+    summon(locked, record, move.name, protocol.errands(record, move), first=True)
+    session.tend(opening=True)
 
 
 def rest(locked: Locked, record: Record, end: Waiting | Finish, before: Outcome | None = None) -> None:
     """The campaign stops here, for the human or for good."""
     protocol = PROTOCOLS[locked.row.kind]
+    if isinstance(end, Finish):
+        Session(locked, record).run(protocol.open(record, None))
     if isinstance(end, Finish) and end.state == "accepted":
         assert before and before.deliverable  # the very text that the human read
         brief = protocol.brief(record, before.deliverable.text)
@@ -136,5 +139,7 @@ def rest(locked: Locked, record: Record, end: Waiting | Finish, before: Outcome 
 def _conclude(locked: Locked, state: State, outcome: Outcome) -> None:
     campaigns.set_outcome(locked.sql, locked.row.id, outcome)
     locked.enter(state, outcome.reason)
+    if locked.row.parent:
+        Session(locked.root).hear_from(locked.row.id, state, outcome)
     for campaign_id in owners.next_in_line(locked.sql, locked.row.owner):
         locked.afterwards.append(partial(locked.dispatch.advance, campaign_id, "request"))

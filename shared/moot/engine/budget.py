@@ -38,6 +38,7 @@ class Delay:
     wait: Wait
     seconds: float | None = None
     why: str | None = None
+    tasks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ def out_of_time(row: CampaignRow) -> str | None:
 
 
 def reserve(locked: Locked, lease: Lease, quote: Quote, limits: ProviderLimits) -> Call | Delay:
-    row, provider = locked.row, lease.summons.seat.provider
+    """A sub-council spends from its parent's budget."""
+    row, provider = locked.root.row, lease.summons.seat.provider
     if limits.apply:
         calls.lock_slots(locked.sql, provider)
     tokens = Allowance(row.cap_tokens, row.input_tokens + row.output_tokens, row.reserved_tokens)
@@ -120,7 +122,7 @@ def reserve(locked: Locked, lease: Lease, quote: Quote, limits: ProviderLimits) 
     calls.add(locked.sql, call)
     row.reserved_tokens += call.input_tokens + output
     row.reserved_cost += call.cost or 0
-    row.called_at = datetime.now(UTC)
+    locked.row.called_at = datetime.now(UTC)
     return call
 
 
@@ -142,12 +144,25 @@ def _providers_delay(locked: Locked, call: Call, limits: ProviderLimits) -> Dela
 
 def release(locked: Locked, call: Call, ending: Ending, charge: Charge | None, *, slots: bool = True) -> None:
     """Ends a call, unless it has ended already. With no `charge`, it is charged at its reservation."""
-    row = locked.row
+    root, row = locked.root, locked.root.row
     charge = charge or Charge(call.input_tokens, call.output_tokens, cost=call.cost, estimated=True)
     if not calls.end(locked.sql, call, ending, charge, row.owner, row.id):
         return
     row.reserved_tokens -= call.input_tokens + call.output_tokens
     row.reserved_cost -= call.cost or 0
+    for payer in dict.fromkeys((locked, root)):
+        _add(payer.row, ending, charge)
+        usage = vars(payer.row.usage)
+        payer.emit("call.ended", turn=call.turn_id, ending=ending, estimated=charge.estimated, usage=usage)
+    if row.crowded:
+        row.crowded = False
+        locked.send(turns.wake(locked.sql, row.id, "reserved"))
+    if slots:
+        calls.lock_slots(locked.sql, call.provider)
+        locked.send(turns.wake_for_slot(locked.sql, call.provider, locked.row.id))
+
+
+def _add(row: CampaignRow, ending: Ending, charge: Charge) -> None:
     row.calls += ending == "answered" or charge.estimated
     row.estimated_calls += charge.estimated
     row.unpriced_calls += charge.cost is None
@@ -155,13 +170,6 @@ def release(locked: Locked, call: Call, ending: Ending, charge: Charge | None, *
     row.cached_tokens += charge.cached_tokens
     row.output_tokens += charge.output_tokens
     row.cost += charge.cost or 0
-    locked.emit("call.ended", turn=call.turn_id, ending=ending, estimated=charge.estimated, usage=vars(row.usage))
-    if row.crowded:
-        row.crowded = False
-        locked.send(turns.wake(locked.sql, row.id, "reserved"))
-    if slots:
-        calls.lock_slots(locked.sql, call.provider)
-        locked.send(turns.wake_for_slot(locked.sql, call.provider, row.id))
 
 
 def write_off(locked: Locked, turn_id: str) -> None:

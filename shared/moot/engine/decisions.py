@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from moot import actions
 from moot.actions import Action, Decision
-from moot.engine import advance, lifecycle
+from moot.engine import advance, lifecycle, steering
 from moot.engine.runtime import Locked
 from moot.errors import BadInput, Conflict
 from moot.protocol.councils import PROTOCOLS
@@ -20,6 +20,11 @@ def decide(locked: Locked, action: Action, by: str) -> None:
         raise Conflict(f"campaign {row.id} is {row.state}, so there is nothing left to decide")
     papers = campaigns.papers(locked.sql, row.id)
     waiting = papers.outcome.waiting if papers.outcome else None
+    if row.parent and isinstance(action, actions.Extend | actions.Approve):
+        raise Conflict(f"campaign {row.id} is a sub-council; {action.type} its parent, {row.parent}")
+    if isinstance(action, actions.Steering | actions.Approve):
+        _steer(locked, papers, action, by)
+        return
     offered = (*(waiting.actions if waiting else ("extend",)), "cancel")
     if action.type not in offered:
         where = f"is waiting ({waiting.message})" if waiting else f"is {row.state}"
@@ -29,7 +34,7 @@ def decide(locked: Locked, action: Action, by: str) -> None:
     if isinstance(action, actions.Cancel):
         _note(locked, decision)
         lifecycle.stop(locked, Finish("cancelled", "The human cancelled the campaign."))
-    elif waiting is None or waiting.reason in ("budget", "failures"):
+    elif waiting is None or waiting.reason in ("budget", "failures", "approval"):
         _in_mid_phase(locked, papers, decision)
     else:
         protocol, record = PROTOCOLS[row.kind], campaigns.record(locked.sql, row, papers)
@@ -41,6 +46,20 @@ def decide(locked: Locked, action: Action, by: str) -> None:
             _resume(locked)
         else:
             advance.rest(locked, record, move, papers.outcome)
+
+
+def _steer(locked: Locked, papers: Papers, action: actions.Steering | actions.Approve, by: str) -> None:
+    """These can come at any time."""
+    approving = isinstance(action, actions.Approve)
+    action = steering.approve(locked, action) if isinstance(action, actions.Approve) else steering.steer(locked, action)
+    _note(locked, Decision(action=action, by=by, at=datetime.now(UTC), after=locked.row.phase, about="running"))
+    if not (approving or isinstance(action, actions.Release)):
+        return
+    waiting = papers.outcome.waiting if papers.outcome else None
+    if waiting and waiting.reason == "approval":
+        _resume(locked)
+    elif locked.root.row.state == "running":
+        locked.send(turns.wake(locked.sql, locked.root.row.id, "approval" if approving else "hold"))
 
 
 def _in_mid_phase(locked: Locked, papers: Papers, decision: Decision) -> None:

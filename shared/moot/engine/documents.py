@@ -2,13 +2,15 @@
 
 from typing import Any
 
-from moot import routing
+from moot import document as views
+from moot import routing, tools
+from moot.bus import envelope
 from moot.document import Campaign, Listed, MemberFailure, MemberView, Page, PhaseView, TurnView
-from moot.protocol import ledger
 from moot.protocol.councils import PROTOCOLS
+from moot.protocol.debate import seats
 from moot.protocol.record import ACTIVE, Record
-from moot.store import campaigns, fleet, owners
-from moot.store.campaigns import CampaignRow, Papers
+from moot.store import campaigns, fleet, owners, turns
+from moot.store.campaigns import CampaignRow
 from moot.store.database import Sql
 from moot.text import count
 
@@ -16,7 +18,7 @@ KEY_HINT = "A worker has a provider once it has its key."
 
 
 def _listed(row: CampaignRow) -> dict[str, Any]:
-    return {name: getattr(row, name) for name in ("id", "owner", "kind", "state", "created_at", "usage")}
+    return {name: getattr(row, name) for name in ("id", "owner", "kind", "state", "created_at", "usage", "parent")}
 
 
 def listed(row: CampaignRow) -> Listed:
@@ -37,7 +39,16 @@ def obstacle(sql: Sql, row: CampaignRow) -> str | None:
         return "Waiting for a worker: none is running."
     if queues := [queue for queue in fleet.unserved(sql, row.id) if queue != routing.CONTROL]:
         return f"Waiting for a worker that has {', and one that has '.join(map(routing.describe, queues))}. {KEY_HINT}"
-    if row.state == "queued" and (limit := owners.running_limit_reached(sql, row.owner, row.id)) is not None:
+    if row.posts and (waits := turns.idle(sql, row.parent or row.id)):
+        if "hold" in waits:
+            return f"Held by you. Let it go on with `moot release {row.id}`."
+        if row.parent:
+            return f"Waiting for your decision on its parent, {row.parent}."
+    if (
+        row.state == "queued"
+        and not row.parent
+        and (limit := owners.running_limit_reached(sql, row.owner, row.id)) is not None
+    ):
         return f"Waiting its turn: the operator lets {row.owner} run {count(limit, 'campaign')} at once."
     return None
 
@@ -52,7 +63,7 @@ def document(sql: Sql, owner: str, campaign_id: str) -> Campaign:
         question=papers.spec.question,
         reason=outcome.reason if outcome else obstacle(sql, row),
         waiting=outcome.waiting if outcome else None,
-        members=tuple(_member(record, papers, index) for index in range(len(papers.spec.members))),
+        members=tuple(_member(record, name) for name in papers.spec.names),
         phases=tuple(
             PhaseView(
                 number=phase.number,
@@ -63,7 +74,7 @@ def document(sql: Sql, owner: str, campaign_id: str) -> Campaign:
             )
             for phase in record.phases
         ),
-        claims=tuple(ledger.claims(record).values()),
+        claims=tuple(PROTOCOLS[row.kind].claims(record).values()),
         objections=tuple(PROTOCOLS[row.kind].objections(record)),
         decisions=record.decisions,
         deliverable=deliverable.text if deliverable else None,
@@ -76,12 +87,42 @@ def document(sql: Sql, owner: str, campaign_id: str) -> Campaign:
         charter=papers.charter,
         protocol_version=row.protocol_version,
         last_event=row.last_event,
+        petitions=record.petitions,
+        debate=_debate(record) if row.kind == "debate" else None,
     )
 
 
-def _member(record: Record, papers: Papers, index: int) -> MemberView:
-    name, member = record.spec.names[index], record.spec.members[index]
-    seat = papers.seating.seats[index] if papers.seating else None
+def _debate(record: Record) -> views.DebateView:
+    floor = record.floor
+    return views.DebateView(
+        advocate=seats.advocate(record),
+        helpers=tuple(
+            views.HelperView(**dict(_member(record, name)), parent=job.task.by, task=job.task.id)
+            for name, job in floor.helpers.items()
+        ),
+        held=tuple(name for name in seats.everyone(record) if floor.held(name) and floor.heir(name) == name),
+        tasks=tuple(
+            views.TaskView(task=job.task, state=job.state, worker=job.worker, report=job.report)
+            for job in floor.jobs.values()
+        ),
+        notes=tuple(floor.notes.values()),
+        evidence={name: tuple(case.evidence) for name, case in floor.cases.items()},
+        challenges=tuple(views.ChallengeView(**vars(thread)) for thread in floor.threads.values()),
+        positions=tuple(floor.positions),
+        tally=tuple(case.count for case in floor.cases.values() if case.count),
+        drafts=tuple(floor.drafts),
+        signatures=tuple(floor.signatures),
+        ballots=tuple(floor.ballots),
+        sources=record.sources,
+    )
+
+
+def _member(record: Record, name: str) -> MemberView:
+    spec, job = record.spec, record.floor.helpers.get(name)
+    helper = job.task.helper if job else None
+    member, seat = spec.council[helper.like if helper else name], seats.seat(record, name) if record.seats else None
+    place, role = ("helper", helper.role) if helper else (member.seat, member.role)
+    allowed = seats.toolset(record, name) if spec.kind == "debate" else member.tools.filter(tools.PLANNING)
     results = [(phase, t.result) for phase in record.phases for t in phase.turns if t.member == name and t.result]
     served = [result.served_model for _, result in results if result.served_model]
     return MemberView(
@@ -89,7 +130,9 @@ def _member(record: Record, papers: Papers, index: int) -> MemberView:
         provider=member.provider,
         model=member.model,
         resolved_model=served[-1] if served else seat.profile.resolved if seat else None,
-        role=member.role,
+        role=role,
+        seat=place,
+        card=envelope.card(name, place, role, allowed),
         effort=member.effort,
         chair=name == record.spec.chair_name,
         scripted=bool(seat and seat.scripted),

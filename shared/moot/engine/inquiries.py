@@ -34,6 +34,7 @@ class Checked(Shape):
 class Response(Shape):
     checked: tuple[Checked, ...] = ()
     sandbox: str | None = None
+    sandbox_problem: str | None = None  # for a debate, which may do without one
     survey: Survey | None = None
     refusal: str | None = None
 

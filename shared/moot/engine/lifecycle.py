@@ -3,14 +3,21 @@
 from moot.engine import advance, budget
 from moot.engine.budget import Delay
 from moot.engine.runtime import Locked
+from moot.engine.session import Session
 from moot.protocol.record import Failure, Finish, Result, SetAside, Waiting
-from moot.store import campaigns, journal, turns
-from moot.store.turns import Lease
+from moot.store import campaigns, journal, petitions, turns
+from moot.store.turns import IDLE, Lease
+from moot.text import count
 
 RECHECK_SECONDS = 10  # a wait that something else should end is looked at again after this long
 
 
 def claim(locked: Locked, turn_id: str, worker_id: str, queues: list[str], *, take_over: bool) -> Lease | None:
+    row = locked.row
+    crowded = row.max_parallel and row.open_turns > min(row.max_parallel, row.max_live or row.max_parallel)
+    if crowded and turns.park_if_crowded(locked.sql, row, turn_id):
+        _go_on(locked)
+        return None
     lease = turns.claim(locked.sql, locked.row, turn_id, worker_id, queues, take_over=take_over)
     if lease:
         member = lease.summons.seat.name
@@ -21,10 +28,10 @@ def claim(locked: Locked, turn_id: str, worker_id: str, queues: list[str], *, ta
 
 
 def park(locked: Locked, lease: Lease, delay: Delay) -> None:
-    seconds = None if delay.wait == "human" else RECHECK_SECONDS if delay.seconds is None else delay.seconds
-    turns.park(locked.sql, lease.turn_id, delay.wait, seconds)
+    seconds = RECHECK_SECONDS if delay.seconds is None and delay.wait not in IDLE else delay.seconds
+    turns.park(locked.sql, lease.turn_id, delay.wait, seconds, list(delay.tasks) or None)
     locked.emit("turn.waiting", turn=lease.turn_id, member=lease.summons.seat.name, waits_for=delay.wait, why=delay.why)
-    _ask_for_budget(locked)
+    _go_on(locked)
 
 
 def settle(locked: Locked, lease: Lease, result: Result) -> None:
@@ -36,21 +43,43 @@ def settle(locked: Locked, lease: Lease, result: Result) -> None:
         served_model=result.served_model,
         failure=result.failure.message if result.failure else None,
     )
+    if result.failure and (terms := lease.summons.terms):
+        _give_up(Session(locked), lease.turn_id, terms.task, result.failure)
     locked.row.open_turns -= 1
     if locked.row.open_turns:
-        _ask_for_budget(locked)
+        _go_on(locked)
     else:
         campaigns.expect_advance(locked.sql, lease.campaign_id)
 
 
-def _ask_for_budget(locked: Locked) -> None:
-    """Once every turn that the budget could pay for has finished."""
-    row = locked.row
-    if row.shortfall and set(turns.unsettled(locked.sql, row.id).values()) == {"human"}:
-        record = campaigns.record(locked.sql, row, campaigns.papers(locked.sql, row.id))
-        message = f"{row.shortfall} All finished work is kept."
+def _give_up(session: Session, turn_id: str, task: str | None, failure: Failure) -> None:
+    for job in session.floor.of_kind("council"):
+        if job.task.turn == turn_id and job.worker and not job.report:
+            stop(session.locked.kin(job.worker), Finish("cancelled", "The turn that convened it failed."))
+    if task:
+        Session(session.locked, session.record).fail(task, failure.message)
+
+
+def _go_on(locked: Locked) -> None:
+    """A turn has stopped running. Another may take its place, or only the human may be left to act."""
+    if locked.row.max_parallel:
+        locked.send(turns.wake_for_room(locked.sql, locked.row))
+    if len(locked.family) > 1:
+        for each in locked.family.values():
+            each.save()  # for the query below
+    root = locked.root
+    row, waits = root.row, turns.idle(locked.sql, root.row.id)
+    if "human" in waits and row.shortfall:
         actions = ("extend", "retry", "reject") if budget.MONTHLY in row.shortfall else ("extend", "reject")
-        advance.rest(locked, record, Waiting(reason="budget", message=message, actions=actions))
+        waiting = Waiting(reason="budget", message=f"{row.shortfall} All finished work is kept.", actions=actions)
+    elif "approval" in waits:
+        asked = tuple(petition for petition in petitions.of(locked.sql, row.id) if petition.approved is None)
+        message = f"The council cannot go on until you approve or refuse {count(len(asked), 'call')} of a gated tool."
+        waiting = Waiting(reason="approval", message=message, actions=("approve", "reject"), petitions=asked)
+    else:
+        return
+    turns.suspend(locked.sql, row.id)
+    advance.rest(root, campaigns.record(locked.sql, row, campaigns.papers(locked.sql, row.id)), waiting)
 
 
 def time_out(locked: Locked) -> None:
@@ -58,11 +87,13 @@ def time_out(locked: Locked) -> None:
     row = locked.row
     if row.state == "running" and row.open_turns and (shortfall := budget.out_of_time(row)):
         row.shortfall = shortfall
-        for turn_id in turns.unsettled(locked.sql, row.id):
-            turns.park(locked.sql, turn_id, "human", None)
-            budget.write_off(locked, turn_id)
+        for each in locked.with_sub_councils():
+            for turn_id, wait in turns.unsettled(locked.sql, each.row.id).items():
+                if wait not in IDLE:
+                    turns.park(locked.sql, turn_id, "human", None)
+                    budget.write_off(each, turn_id)
         locked.afterwards.append(locked.bus.announce_stop)
-        _ask_for_budget(locked)
+        _go_on(locked)
 
 
 def cut_short(locked: Locked, turn_id: str, failure: Failure) -> Result:
@@ -79,6 +110,8 @@ def stop(locked: Locked, end: Finish) -> None:
         )
         budget.write_off(locked, turn_id)
     locked.row.open_turns = 0
+    for child in locked.with_sub_councils()[1:]:
+        stop(child, Finish("cancelled", "The campaign that convened it was stopped."))
     locked.afterwards.append(locked.bus.announce_stop)
     record = campaigns.record(locked.sql, locked.row, campaigns.papers(locked.sql, locked.row.id))
     advance.rest(locked, advance.lift_barrier(locked, record, "request"), end)

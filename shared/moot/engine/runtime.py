@@ -8,7 +8,7 @@ from moot import celery_app
 from moot.bus import channel
 from moot.engine.dispatch import Dispatcher
 from moot.errors import BadInput
-from moot.protocol.record import State
+from moot.protocol.record import ACTIVE, State
 from moot.settings import Settings
 from moot.store import campaigns, turns
 from moot.store.campaigns import CampaignRow
@@ -21,15 +21,39 @@ class LeaseLost(Exception):
 
 
 class Locked:
-    """One transaction on one campaign. Its events are published, and its tasks sent, only after it commits."""
+    """One transaction on one campaign. Its events are published, and its tasks sent, only after it commits.
 
-    def __init__(self, sql: Sql, row: CampaignRow, runtime: "Runtime") -> None:
+    A sub-council is only ever locked after its parent, so a transaction may go on from either to the other.
+    """
+
+    def __init__(self, sql: Sql, row: CampaignRow, runtime: "Runtime", first: "Locked | None" = None) -> None:
         self.sql = sql
         self.row = row
         self.dispatch = runtime.dispatch
         self.bus = runtime.bus
         self.events: list[str] = []
-        self.afterwards: list[Callable[[], None]] = []
+        self.afterwards: list[Callable[[], None]] = first.afterwards if first else []
+        self.family: dict[str, Locked] = first.family if first else {}
+        self.family[row.id] = self
+        self._runtime, self._before, self._saved = runtime, campaigns.counters(row), 0
+
+    def kin(self, campaign_id: str) -> "Locked":
+        found = self.family.get(campaign_id)
+        return found or Locked(self.sql, campaigns.get(self.sql, campaign_id, lock=True), self._runtime, self)
+
+    @property
+    def root(self) -> "Locked":
+        """The campaign that holds the budget, and that the human is asked about."""
+        return self.kin(self.row.parent) if self.row.parent else self
+
+    def with_sub_councils(self) -> list["Locked"]:
+        kin = map(self.kin, campaigns.sub_councils(self.sql, self.row))
+        return [self, *(each for each in kin if each.row.state in ACTIVE)]
+
+    def save(self) -> None:
+        if campaigns.counters(self.row) != self._before:
+            campaigns.save(self.sql, self.row, self.events[self._saved :])
+            self._before, self._saved = campaigns.counters(self.row), len(self.events)
 
     def emit(self, kind: str, **data: Any) -> None:
         self.row.last_event += 1
@@ -57,21 +81,25 @@ class Runtime:
         self.dispatch = Dispatcher(celery_app.create(settings.redis_url))
 
     @contextmanager
-    def change(self, lock: Callable[[Sql], CampaignRow]) -> Iterator[Locked]:
+    def change(self, lock: Callable[[Sql], CampaignRow], campaign_id: str = "") -> Iterator[Locked]:
         with self.database.begin() as sql:
+            if (root := campaigns.root_of(campaign_id)) != campaign_id:
+                campaigns.lock(sql, root)
             locked = Locked(sql, lock(sql), self)
-            before = campaigns.counters(locked.row)
             yield locked
-            if campaigns.counters(locked.row) != before:
-                campaigns.save(sql, locked.row, locked.events)
+            family = list(locked.family.values())
+            for each in family:
+                each.save()
+        locked.family.clear()
         for act in locked.afterwards:
             act()
-        if locked.events:
-            self.bus.publish(locked.row.id, locked.events)
+        for each in family:
+            if each.events:
+                self.bus.publish(each.row.id, each.events)
 
     @contextmanager
     def campaign(self, campaign_id: str, owner: str | None = None) -> Iterator[Locked]:
-        with self.change(lambda sql: campaigns.get(sql, campaign_id, owner, lock=True)) as locked:
+        with self.change(lambda sql: campaigns.get(sql, campaign_id, owner, lock=True), campaign_id) as locked:
             yield locked
 
     @contextmanager
@@ -81,5 +109,5 @@ class Runtime:
                 return row
             raise LeaseLost(lease.turn_id)
 
-        with self.change(lock) as locked:
+        with self.change(lock, lease.campaign_id) as locked:
             yield locked

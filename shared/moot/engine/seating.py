@@ -11,14 +11,20 @@ from moot.protocol.councils import PROTOCOLS
 from moot.protocol.identity import QUORUM, distinct
 from moot.seating import CostRange, Seating
 from moot.spec import Sandbox, Spec
-from moot.store import fleet
+from moot.store import fleet, snapshots
 from moot.store.database import Sql
 
 
-def seat(runtime: Runtime, spec: Spec) -> Seating | None:
+def has_project(sql: Sql, owner: str, spec: Spec) -> bool:
+    return bool(spec.snapshot and snapshots.overview(sql, owner, spec.snapshot).files)
+
+
+def seat(runtime: Runtime, owner: str, spec: Spec) -> Seating | None:
     """None while a worker that it needs is away."""
+    with runtime.database.begin() as sql:
+        project = has_project(sql, owner, spec)
     responses = inquiries.ask(runtime, lambda sql, batch: post(sql, batch, spec, for_campaign=False))
-    return None if responses is None else assemble(spec, responses)
+    return None if responses is None else assemble(spec, responses, project)
 
 
 def post(sql: Sql, batch: str, spec: Spec, *, for_campaign: bool = True) -> None:
@@ -35,25 +41,32 @@ def post(sql: Sql, batch: str, spec: Spec, *, for_campaign: bool = True) -> None
         fleet.add_inquiry(sql, batch, number, queue, inquiry.model_dump_json())
 
 
-def assemble(spec: Spec, responses: list[Response]) -> Seating:
+def assemble(spec: Spec, responses: list[Response], project: bool) -> Seating:
     if refusals := dict.fromkeys(response.refusal for response in responses if response.refusal):
         raise BadInput("\n".join(refusals))
+    lacking = next((response.sandbox_problem for response in responses if response.sandbox_problem), None)
+    if lacking and (project or spec.sandbox != Sandbox()):
+        raise BadInput(lacking)
     by_name = {checked.seat.name: checked for response in responses for checked in response.checked}
     council = [by_name[name] for name in spec.names]
-    seats = tuple(checked.seat for checked in council)
-    if distinct(seat.profile.resolved for seat in seats) < QUORUM:
+    seats = tuple(checked.seat.model_copy(update={"turn_cost": checked.turn_cost}) for checked in council)
+    debaters = [seat for seat in seats if seat.name in spec.debaters]
+    if distinct(seat.profile.resolved for seat in debaters) < QUORUM:
+        addresses = " and ".join(spec.council[seat.name].address for seat in debaters)
         raise BadInput(
-            f"{' and '.join(member.address for member in spec.members)} are one model ({seats[0].profile.resolved}), "
+            f"{addresses} are one model ({debaters[0].profile.resolved}), "
             f"and a council needs {QUORUM} distinct ones; seat another model"
         )
     cost, notes = _cost(spec, council), _notes(council)
+    if lacking:
+        notes.append("There is no sandbox, so no calculation can be rerun; quotes are still checked")
     if cost and cost.low > spec.budget.usd:
         notes.append("The cap is below the likely cost, so the campaign will probably stop and ask for more")
     return Seating(
         seats=seats,
         chair=spec.chair_name,
         budget=spec.budget,
-        sandbox=responses[0].sandbox,
+        sandbox=None if lacking else responses[0].sandbox,
         bare=spec.sandbox == Sandbox(),
         cost=cost,
         notes=tuple(notes),
@@ -66,8 +79,8 @@ def _cost(spec: Spec, council: list[Checked]) -> CostRange | None:
     for checked in council:
         if checked.turn_cost is None:
             return None
-        low += checked.turn_cost.low * turns(spec, checked.seat.name, spec.rounds.min)
-        high += checked.turn_cost.high * turns(spec, checked.seat.name, spec.rounds.max)
+        low += checked.turn_cost.low * turns(spec, checked.seat.name, False)
+        high += checked.turn_cost.high * turns(spec, checked.seat.name, True)
     return CostRange(low=low, high=high)
 
 

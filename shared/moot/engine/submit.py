@@ -50,7 +50,7 @@ def submit(runtime: Runtime, owner: str, spec: Spec, seating: Seating | None, ke
         if spec.snapshot:
             snapshots.take(sql, owner, spec.snapshot)
         if found is None:
-            papers = Papers(spec=spec, charter=charter.current(), seating=seating)
+            papers = Papers(spec=spec, charter=charter.current(spec.kind), seating=seating, secret=secrets.token_hex())
             title = one_line(spec.question, TITLE_WIDTH)
             campaigns.add(sql, new_id, owner, _fingerprint(spec), PROTOCOLS[spec.kind].version, title, papers)
             if key:

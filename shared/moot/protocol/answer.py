@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import orjson
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
@@ -26,6 +26,9 @@ class Part(Shape):
     @classmethod
     def _null_is_absent(cls, data: Any) -> Any:
         return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
+
+
+P = TypeVar("P", bound=Part)
 
 
 def _without_blanks(items: Any) -> Any:
@@ -50,6 +53,11 @@ class Check(Part):
     command: str
     exit_code: int = Field(default=0, ge=-255, le=255, description="The exit code that you predict.")
     output_contains: str = Field(default="", description="Exact text that you predict in the output.")
+
+    def whole(self, written: Callable[[str], str], shared: tuple[CheckFile, ...] = ()) -> "Check":
+        """It then stands alone, with the text of every file that it gets."""
+        files = {file.name: file.content or written(file.name) for file in shared + self.files}
+        return self.model_copy(update={"files": tuple(CheckFile(path=path, content=files[path]) for path in files)})
 
 
 class Citation(Part):
@@ -149,6 +157,19 @@ def reference(written: str) -> str:
 
 def parse(text: str, claim_ids: frozenset[str], written: Callable[[str], str] = lambda path: "") -> Answer:
     """`claim_ids` are the claims that the member was able to see, and `written` gives a file of its own making."""
+    answer = read(text, Answer)
+    if faults := _faults(answer, claim_ids):
+        raise Unusable("; ".join(faults))
+    return _with_whole_checks(answer, written) if answer.claims or answer.files else answer
+
+
+def wording(statement: str) -> str:
+    """Equal for two statements that use the same words."""
+    return " ".join(statement.casefold().split()).rstrip(".")
+
+
+def read(text: str, shape: type[P], sift: Callable[[Any], Any] = lambda data: data) -> P:
+    """The one JSON object that a reply must be. `sift` sees its data first."""
     text = text.strip()
     if not text:
         raise Unusable("the answer was empty")
@@ -163,15 +184,12 @@ def parse(text: str, claim_ids: frozenset[str], written: Callable[[str], str] = 
     if not isinstance(data, dict):
         raise Unusable("the answer was not a JSON object")
     # An objection under a key of the member's own making must not vanish beside an accept.
-    if strays := [key for key, value in data.items() if value and key not in Answer.model_fields]:
+    if strays := [key for key, value in data.items() if value and key not in shape.model_fields]:
         raise Unusable(f"the answer has fields that are not in the schema: {', '.join(strays[:10])}")
     try:
-        answer = Answer.model_validate(data)
+        return shape.model_validate(sift(data))
     except ValidationError as error:
         raise Unusable(f"the answer does not fit the schema: {explain(error.errors())}") from error
-    if faults := _faults(answer, claim_ids):
-        raise Unusable("; ".join(faults))
-    return _with_whole_checks(answer, written) if answer.claims or answer.files else answer
 
 
 def aside(text: str) -> str:
@@ -188,14 +206,9 @@ def _each_key_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _with_whole_checks(answer: Answer, written: Callable[[str], str]) -> Answer:
-    """Each check then stands alone, with the text of every file that it gets."""
-
-    def whole(check: Check) -> Check:
-        files = {file.name: file.content or written(file.name) for file in answer.files + check.files}
-        return check.model_copy(update={"files": tuple(CheckFile(path=path, content=files[path]) for path in files)})
-
     claims = [
-        claim.model_copy(update={"check": whole(claim.check)}) if claim.check else claim for claim in answer.claims
+        claim.model_copy(update={"check": claim.check.whole(written, answer.files)}) if claim.check else claim
+        for claim in answer.claims
     ]
     return answer.model_copy(update={"files": (), "claims": tuple(claims)})
 

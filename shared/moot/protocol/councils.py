@@ -1,11 +1,16 @@
 """What the engine asks of a protocol, and the protocol for each kind of campaign."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from moot.actions import Action
+from moot.protocol import ledger
+from moot.protocol.debate import deliverable as debate_deliverable
+from moot.protocol.debate import prompts as debate_prompts
+from moot.protocol.debate import rules as debate_rules
+from moot.protocol.debate.posts import Post
 from moot.protocol.planning import deliverable, prompts, rules
-from moot.protocol.record import Deliverable, Finish, Move, Objection, Open, Prompt, Record, Waiting
+from moot.protocol.record import Deliverable, Errand, Finish, Move, Objection, Open, Record, Waiting
 from moot.spec import Kind, Spec
 
 
@@ -14,12 +19,18 @@ class Protocol:
     version: int
     decide: Callable[[Record], Move]
     stalled: Callable[[Record], Waiting | None]  # holds a barrier down, so that failed turns can be retried
-    admit: Callable[[Record, Action], Action]  # completes a decision of the human's, or refuses it
-    prompts: Callable[[Record, Open], dict[str, Prompt]]
-    objections: Callable[[Record], list[Objection]]
+    errands: Callable[[Record, Open], list[Errand]]
+    claims: Callable[[Record], dict[str, ledger.GradedClaim]]
     deliver: Callable[[Record, Waiting | Finish], Deliverable]
-    brief: Callable[[Record, str], str]
-    turns: Callable[[Spec, str, int], int]  # how many a member takes in so many rounds
+    turns: Callable[[Spec, str, bool], float]  # how many a member takes: at the least, or at the most
+    # For a council that argues on a floor: what Moot itself posts as a phase opens, or as the campaign ends (None);
+    # and once a phase has closed.
+    open: Callable[[Record, Open | None], Iterable[Post]] = lambda record, move: ()
+    close: Callable[[Record], Iterable[Post]] = lambda record: ()
+    # For a council whose result the human decides on.
+    admit: Callable[[Record, Action], Action] = lambda record, action: action  # completes a decision, or refuses it
+    objections: Callable[[Record], list[Objection]] = lambda record: []
+    brief: Callable[[Record, str], str | None] = lambda record, accepted: None
 
 
 PROTOCOLS: dict[Kind, Protocol] = {
@@ -27,11 +38,23 @@ PROTOCOLS: dict[Kind, Protocol] = {
         version=1,
         decide=rules.decide,
         stalled=rules.stalled,
-        admit=rules.admit,
-        prompts=prompts.for_phase,
-        objections=rules.objections,
+        errands=prompts.errands,
+        claims=ledger.claims,
         deliver=deliverable.write,
-        brief=deliverable.brief,
         turns=rules.turns,
-    )
+        admit=rules.admit,
+        objections=rules.objections,
+        brief=deliverable.brief,
+    ),
+    "debate": Protocol(
+        version=1,
+        decide=debate_rules.decide,
+        stalled=debate_rules.stalled,
+        errands=debate_prompts.for_phase,
+        claims=debate_deliverable.claims,
+        deliver=debate_deliverable.write,
+        turns=debate_rules.turns,
+        open=debate_rules.stage,
+        close=debate_rules.close,
+    ),
 }

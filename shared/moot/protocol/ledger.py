@@ -1,9 +1,10 @@
 """The claims of a campaign, with the grades that they hold now. A member can lower a grade, and never raise one."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Literal
 
-from moot.protocol.answer import Check, Citation, reference
+from moot.protocol.answer import Check, CheckFile, Citation, reference
 from moot.protocol.grades import Evidence, Finding, Grade, of_reruns
 from moot.protocol.record import Record
 from moot.shapes import Shape
@@ -79,3 +80,13 @@ def claims(record: Record) -> dict[str, GradedClaim]:
                 disputes=disputes,
             )
     return ledger
+
+
+def reruns(claims: Iterable[GradedClaim]) -> list[tuple[GradedClaim, list[tuple[CheckFile, str]]]]:
+    """Each file comes with the id of the first claim that has it, so that it is printed once."""
+    first: dict[CheckFile, str] = {}
+    return [
+        (claim, [(file, first.setdefault(file, claim.id)) for file in claim.check.files])
+        for claim in claims
+        if claim.check and claim.evidence
+    ]

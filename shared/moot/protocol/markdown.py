@@ -5,7 +5,7 @@ Each filter redacts credentials and then escapes. The other order would let a re
 
 import re
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
 from moot.protocol.grades import excerpt
 from moot.snapshot.secrets import redact
@@ -61,7 +61,7 @@ def prose(text: str) -> str:
 
 def templates(package: str) -> Environment:
     environment = Environment(
-        loader=PackageLoader(package),
+        loader=ChoiceLoader([PackageLoader(package), PackageLoader("moot.protocol")]),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

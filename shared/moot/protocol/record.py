@@ -7,11 +7,13 @@ from typing import Literal
 
 from moot.actions import Decision
 from moot.protocol.answer import Alternative, Answer
+from moot.protocol.debate.floor import Floor
 from moot.protocol.grades import Finding
+from moot.seating import Seat
 from moot.shapes import Shape
 from moot.snapshot.overview import Overview
 from moot.spec import Spec
-from moot.text import dollars
+from moot.text import count, dollars
 
 State = Literal[
     "queued", "running", "needs_human", "ready", "accepted", "signed", "unsigned", "no_quorum", "rejected",
@@ -37,11 +39,12 @@ class SetAside(Shape):
 
 
 class Result(Shape):
-    """How a turn ended: with an answer or with a failure."""
+    """How a turn ended. A debate's turn leaves its answer in the ledger, and only its summary here."""
 
     answer: Answer | None = None
     failure: Failure | None = None
     served_model: str | None = None
+    summary: str | None = None
     set_aside: tuple[SetAside, ...] = ()
     opened: tuple[str, ...] = ()  # project files that the member read, or named in a command
     notes: tuple[str, ...] = ()  # limits that it met, and text that was cut from its view
@@ -88,6 +91,26 @@ class Phase:
     closed: bool = True
 
 
+class Source(Shape):
+    """A web page that a member found or fetched."""
+
+    number: int
+    url: str
+    title: str
+    fetched: bool  # or else only a search engine's snippet was seen
+
+
+class Petition(Shape):
+    """A call of a gated tool."""
+
+    id: str
+    member: str
+    tool: str
+    arguments: str
+    approved: bool | None = None
+    reason: str | None = None
+
+
 @dataclass(frozen=True)
 class Record:
     id: str
@@ -99,6 +122,11 @@ class Record:
     sandbox: str | None = None
     scripted: bool = False
     usage: Usage = field(default_factory=Usage)
+    seats: tuple[Seat, ...] = ()
+    secret: str = ""  # for draws that nobody may be able to repeat
+    floor: Floor = field(default_factory=Floor)
+    sources: tuple[Source, ...] = ()
+    petitions: tuple[Petition, ...] = ()
 
     def lot(self, *about: object) -> bytes:
         """A sort key that shuffles, the same way each time that the record is read."""
@@ -133,11 +161,24 @@ class BlockingQuestion(Shape):
 class Waiting(Shape):
     """What the human is needed for."""
 
-    reason: Literal["questions", "rounds", "budget", "failures", "ready"]
+    reason: Literal["questions", "rounds", "budget", "failures", "approval", "ready"]
     message: str
     actions: tuple[str, ...]
     questions: tuple[BlockingQuestion, ...] = ()
     objections: tuple[Objection, ...] = ()
+    petitions: tuple[Petition, ...] = ()
+
+
+def mendable(phase: Phase, *, decisive: bool) -> Waiting | None:
+    """An outage is not a verdict. Where one would decide the outcome, or is sure to last, the human may retry."""
+    failed = {turn.member: turn.mendable for turn in phase.turns if turn.mendable}
+    if not failed or not (decisive or any(failure.cause in ("key", "credit") for failure in failed.values())):
+        return None
+    causes = " ".join(f"{member}: {failure.message.rstrip('.')}." for member, failure in failed.items())
+    message = (
+        f"{count(len(failed), 'turn')} failed for a cause that can be mended, and all other work is kept. {causes}"
+    )
+    return Waiting(reason="failures", message=message, actions=("retry", "reject"))
 
 
 @dataclass(frozen=True)
@@ -171,6 +212,29 @@ class Prompt(Shape):
     claims: dict[str, tuple[str, int]]  # the earlier claims that it may cite: each one's turn, and place in that turn
 
 
+class Terms(Shape):
+    """What a debate's turn is for."""
+
+    move: str  # its phase's name, or its task's kind
+    round: int
+    heard: int  # how many posts its prompt takes in
+    task: str | None = None
+    claims: tuple[str, ...] = ()  # that it is to take a stance on
+    part: int = 0  # its batch of claims, or its section of a report
+
+
+@dataclass(frozen=True)
+class Errand:
+    """A turn that is to be added to the open phase."""
+
+    seat: Seat
+    prompt: Prompt
+    tools: tuple[str, ...]
+    terms: Terms | None = None
+    parent: str | None = None  # for a helper: the turn that spawned it
+    raw_chars: int | None = None  # the size of its prompt with nothing digested
+
+
 class Deliverable(Shape):
-    kind: Literal["plan", "summary", "report"]
+    kind: Literal["plan", "summary", "report", "answer"]
     text: str

@@ -1,19 +1,20 @@
 """A campaign's row, its papers and its record."""
 
 from collections import defaultdict
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 
 from moot.actions import Decision
 from moot.errors import NotFound
 from moot.protocol.charter import Charter
+from moot.protocol.debate.floor import Floor
 from moot.protocol.grades import Finding
 from moot.protocol.record import Deliverable, Phase, Record, Result, State, Turn, Usage, Waiting
 from moot.seating import Seating
 from moot.shapes import Shape
 from moot.spec import Budget, Kind, Spec
-from moot.store import snapshots
+from moot.store import petitions, posts, snapshots, sources
 from moot.store.database import Row, Sql
 
 NANO = 10**9
@@ -45,6 +46,7 @@ class Counters:
     crowded: bool
     shortfall: str | None
     called_at: datetime | None
+    posts: int
 
 
 @dataclass(slots=True)
@@ -57,6 +59,12 @@ class CampaignRow(Counters):
     seconds: float
     created_at: datetime
     owner_capped: bool  # the operator limits what its owner spends
+    max_parallel: int | None
+    max_live: int | None
+
+    @property
+    def parent(self) -> str | None:
+        return root if (root := root_of(self.id)) != self.id else None
 
     @property
     def usage(self) -> Usage:
@@ -89,6 +97,13 @@ class Papers(Shape):
     charter: Charter
     seating: Seating | None = None
     outcome: Outcome | None = None
+    secret: str = ""
+
+
+def root_of(campaign_id: str) -> str:
+    """A sub-council's id is its parent's, which is hexadecimal, and then that of the task which convened it. So the
+    parent, which holds the budget, can be locked first."""
+    return campaign_id.partition("t")[0]
 
 
 COLUMNS = ", ".join(f"campaigns.{field.name}" for field in fields(CampaignRow)).replace(
@@ -111,13 +126,17 @@ def add(sql: Sql, campaign_id: str, owner: str, fingerprint: str, version: int, 
     sql.run(
         """WITH campaign AS (
                INSERT INTO campaigns (id, owner, kind, protocol_version, budget_root, fingerprint, title, snapshot_id,
-                                      state, cap_cost, cap_tokens, cap_seconds)
-               VALUES (%(id)s, %(owner)s, %(kind)s, %(version)s, %(id)s, %(fingerprint)s, %(title)s, %(snapshot)s,
-                       'queued', %(cost)s, %(tokens)s, %(seconds)s)
+                                      state, cap_cost, cap_tokens, cap_seconds, max_parallel, max_live)
+               VALUES (%(id)s, %(owner)s, %(kind)s, %(version)s, %(root)s, %(fingerprint)s, %(title)s, %(snapshot)s,
+                       'queued', %(cost)s, %(tokens)s, %(seconds)s, %(parallel)s, %(live)s)
            )
-           INSERT INTO papers (campaign_id, spec, charter, seating)
-           VALUES (%(id)s, %(spec)s, %(charter)s, %(seating)s)""",
+           INSERT INTO papers (campaign_id, spec, charter, seating, secret)
+           VALUES (%(id)s, %(spec)s, %(charter)s, %(seating)s, %(secret)s)""",
         id=campaign_id,
+        root=root_of(campaign_id),
+        parallel=spec.parallel,
+        live=spec.spawn.max_live,
+        secret=papers.secret,
         owner=owner,
         kind=spec.kind,
         version=version,
@@ -139,6 +158,22 @@ def get(sql: Sql, campaign_id: str, owner: str | None = None, *, lock: bool = Fa
     if row is None or owner not in (None, row["owner"]):
         raise NotFound(f"there is no campaign {campaign_id!r}; `moot list` shows yours")
     return CampaignRow(**row)
+
+
+def lock(sql: Sql, campaign_id: str) -> None:
+    sql.run("SELECT FROM campaigns WHERE id = %(id)s FOR NO KEY UPDATE", id=campaign_id)
+
+
+def sub_councils(sql: Sql, row: CampaignRow) -> list[str]:
+    """Those that have not ended."""
+    if not row.posts:
+        return []
+    rows = sql.all(
+        """SELECT id FROM campaigns WHERE budget_root = %(id)s AND id <> %(id)s AND state IN ('queued', 'running')
+           ORDER BY id""",
+        id=row.id,
+    )
+    return [found["id"] for found in rows]
 
 
 def save(sql: Sql, row: CampaignRow, events: list[str]) -> None:
@@ -259,36 +294,48 @@ def add_decision(sql: Sql, row: CampaignRow, decision: Decision) -> None:
     )
 
 
+def setting(sql: Sql, row: CampaignRow, papers: Papers) -> Record:
+    """The part of the record that never changes."""
+    spec, seats = papers.spec, papers.seating.seats if papers.seating else ()
+    return Record(
+        id=row.id,
+        spec=spec,
+        charter=papers.charter.text,
+        project=snapshots.overview(sql, row.owner, spec.snapshot) if spec.snapshot else None,
+        sandbox=papers.seating.sandbox if papers.seating else None,
+        scripted=any(seat.scripted for seat in seats),
+        seats=seats,
+        secret=papers.secret,
+    )
+
+
 def record(sql: Sql, row: CampaignRow, papers: Papers) -> Record:
     found = sql.all(
         """SELECT number, round, name, closed_at IS NOT NULL AS closed, id, member, result,
                   (SELECT json_object_agg(position, finding) FROM claims WHERE turn_id = turns.id) AS findings
            FROM phases JOIN turns ON (turns.campaign_id, phase) = (phases.campaign_id, number)
-           WHERE phases.campaign_id = %(id)s ORDER BY number, chord_index""",
+           WHERE phases.campaign_id = %(id)s ORDER BY number, turns.created_at, chord_index""",
         id=row.id,
     )
     phases = defaultdict(list)
     for turn in found:
         phases[turn["number"], turn["round"], turn["name"], turn["closed"]].append(_turn(turn))
     decided = sql.all("SELECT body FROM decisions WHERE campaign_id = %(id)s ORDER BY seq", id=row.id)
-    spec = papers.spec
-    return Record(
-        id=row.id,
-        spec=spec,
-        charter=papers.charter.text,
+    return replace(
+        setting(sql, row, papers),
         phases=tuple(
             Phase(n, round_, name, tuple(turns), closed) for (n, round_, name, closed), turns in phases.items()
         ),
         decisions=tuple(Decision.model_validate(decision["body"]) for decision in decided),
-        project=snapshots.overview(sql, row.owner, spec.snapshot) if spec.snapshot else None,
-        sandbox=papers.seating.sandbox if papers.seating else None,
-        scripted=bool(papers.seating and any(seat.scripted for seat in papers.seating.seats)),
         usage=row.usage,
+        floor=posts.catch_up(sql, row.id, Floor(), row.posts),
+        sources=sources.of(sql, row.id) if row.posts else (),
+        petitions=petitions.of(sql, row.id),
     )
 
 
 def _turn(row: Row) -> Turn:
-    result = Result.model_validate(row["result"]) if row["result"] else None
+    result = Result.model_validate(row["result"]) if row["result"] is not None else None
     graded = {int(position): Finding.model_validate(finding) for position, finding in (row["findings"] or {}).items()}
     made = len(result.answer.claims) if result and result.answer else 0
     return Turn(row["id"], row["member"], result, tuple(graded.get(position) for position in range(made)))

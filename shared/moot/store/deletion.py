@@ -25,6 +25,8 @@ def set_retention(sql: Sql, policy: Retention) -> None:
 
 def delete(sql: Sql, campaign_id: str, owner: str) -> None:
     row = campaigns.get(sql, campaign_id, owner, lock=True)
+    if row.parent:
+        raise Conflict(f"campaign {row.id} is a sub-council, and goes with its parent: `moot delete {row.parent}`")
     if row.state in ACTIVE:
         raise Conflict(f"campaign {row.id} is {row.state}; stop it first with `moot cancel {row.id}`")
     _remove(sql, owner, [row.id])
@@ -33,7 +35,7 @@ def delete(sql: Sql, campaign_id: str, owner: str) -> None:
 def _remove(sql: Sql, owner: str, campaign_ids: list[str]) -> None:
     """The rest of a campaign's rows follow by cascade. What it was charged stays on its owner's account."""
     sql.run("DELETE FROM inquiries WHERE batch = ANY(%(ids)s)", ids=campaign_ids)
-    rows = sql.all("DELETE FROM campaigns WHERE id = ANY(%(ids)s) RETURNING snapshot_id", ids=campaign_ids)
+    rows = sql.all("DELETE FROM campaigns WHERE budget_root = ANY(%(ids)s) RETURNING snapshot_id", ids=campaign_ids)
     if used := [row["snapshot_id"] for row in rows if row["snapshot_id"]]:
         snapshots.drop_unused(sql, owner, used)
 
@@ -53,7 +55,7 @@ def _expired(sql: Sql) -> dict[str, list[str]]:
     if days := retention(sql).days:
         rows = sql.all(
             """SELECT id, owner FROM campaigns
-               WHERE created_at < now() - %(days)s * interval '1 day'
+               WHERE created_at < now() - %(days)s * interval '1 day' AND id = budget_root
                    AND ticked_at < now() - %(days)s * interval '1 day' AND state <> ALL(%(unfinished)s)
                ORDER BY created_at LIMIT %(most)s FOR UPDATE SKIP LOCKED""",
             days=days,

@@ -55,7 +55,7 @@ def running_limit_reached(sql: Sql, owner: str, campaign_id: str, *, lock: bool 
         sql.lock(f"running {owner}")
     ahead = sql.one(
         """SELECT count(*) FROM campaigns JOIN papers ON campaign_id = id
-           WHERE owner = %(owner)s AND state IN ('queued', 'running') AND (
+           WHERE owner = %(owner)s AND state IN ('queued', 'running') AND id = budget_root AND (
                state = 'running'
                OR (seating IS NOT NULL AND created_at < (SELECT created_at FROM campaigns WHERE id = %(id)s))
            )""",
@@ -68,8 +68,8 @@ def running_limit_reached(sql: Sql, owner: str, campaign_id: str, *, lock: bool 
 def next_in_line(sql: Sql, owner: str) -> list[str]:
     """The oldest queued campaigns of an owner that has a limit."""
     rows = sql.all(
-        """SELECT id FROM campaigns WHERE owner = %(owner)s AND state = 'queued' ORDER BY created_at
-           LIMIT coalesce((SELECT running FROM owners WHERE name = %(owner)s), 0)""",
+        """SELECT id FROM campaigns WHERE owner = %(owner)s AND state = 'queued' AND id = budget_root
+           ORDER BY created_at LIMIT coalesce((SELECT running FROM owners WHERE name = %(owner)s), 0)""",
         owner=owner,
     )
     return [row["id"] for row in rows]

@@ -159,6 +159,9 @@ campaigns = Table(
     Column("crowded", Boolean, nullable=False, server_default="false"),  # a turn waits on others' reservations
     Column("shortfall", Text),  # why the budget cannot pay for some turn's next call
     _now("created_at"),
+    _counter("posts"),
+    Column("max_parallel", Integer),  # turns that may run at once
+    Column("max_live", Integer),  # and helpers among them
     ForeignKeyConstraint(["owner", "snapshot_id"], ["snapshots.owner", "snapshots.id"]),
     CheckConstraint("reserved_tokens >= 0 AND reserved_cost >= 0 AND open_turns >= 0", name="campaigns_counts"),
     Index("campaigns_by_owner", "owner", "created_at", "id"),
@@ -178,6 +181,7 @@ papers = Table(
     _required("charter", JSON),
     Column("seating", JSON),
     Column("outcome", JSON),
+    Column("secret", Text, nullable=False, server_default=""),
 )
 
 idempotency_keys = Table(
@@ -203,6 +207,37 @@ events = Table(
     _part_of("campaign", key=True),
     Column("seq", BigInteger, primary_key=True),
     _required("body", JSON),
+)
+
+# A debate's ledger.
+posts = Table(
+    "posts",
+    metadata,
+    _part_of("campaign", key=True),
+    Column("number", Integer, primary_key=True),
+    _required("body", JSON),
+)
+
+sources = Table(
+    "sources",
+    metadata,
+    _part_of("campaign", key=True),
+    Column("number", Integer, primary_key=True),
+    _required("url", Text),
+    _required("title", Text),
+    _required("fetched", Boolean),
+    _required("content", LargeBinary),
+)
+
+# Calls of gated tools. A sub-council's are filed with its parent, where the human decides.
+petitions = Table(
+    "petitions",
+    metadata,
+    _part_of("campaign", key=True),
+    Column("number", Integer, primary_key=True),
+    _required("key", Text),
+    _required("body", JSON),
+    Index("petitions_by_key", "key", unique=True),
 )
 
 phases = Table(
@@ -244,6 +279,7 @@ turns = Table(
     Column("result", JSON),
     _now("created_at"),
     Column("settled_at", Time),
+    Column("awaits", ARRAY(Text)),  # the tasks whose end would wake it
     ForeignKeyConstraint(["campaign_id", "phase"], ["phases.campaign_id", "phases.number"]),
     CheckConstraint("state IN ('queued', 'running', 'waiting', 'settled')", name="turns_state"),
     CheckConstraint("(state = 'settled') = (result IS NOT NULL)", name="turns_result"),

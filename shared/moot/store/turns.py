@@ -13,8 +13,8 @@ from typing import Literal
 
 import orjson
 
-from moot import routing
-from moot.protocol.record import Open, Prompt, Result
+from moot import routing, tools
+from moot.protocol.record import Open, Prompt, Result, Terms
 from moot.seating import Seat
 from moot.shapes import Shape
 from moot.spec import Limits, Sandbox
@@ -26,11 +26,13 @@ from moot.store.database import Sql
 # rest move up once they have begun, or have been sent five times, which takes about a minute.
 FRONT = 4
 LEASE_SECONDS = 5
-Wait = Literal["time", "slot", "reserved", "human"]
+# "human" is for more budget or a retry, "task" for helpers or a reply, and "room" for a place among the turns at work.
+Wait = Literal["time", "slot", "reserved", "human", "task", "hold", "approval", "room"]
+IDLE = ("human", "task", "hold", "approval")  # with all its turns in these waits, a campaign cannot go on by itself
 
 
 class Summons(Shape):
-    """All that a turn needs, fixed when its phase opens."""
+    """All that a turn needs, fixed when it is added."""
 
     phase: str
     seat: Seat
@@ -38,6 +40,8 @@ class Summons(Shape):
     limits: Limits
     sandbox: Sandbox
     snapshot: str | None
+    tools: tuple[str, ...] = tools.PLANNING  # that it may use, where there is a use for them
+    terms: Terms | None = None
 
 
 @dataclass(frozen=True)
@@ -68,36 +72,44 @@ class Lease:
 _TICKET = f"""id, campaign_id, chord_id, chord_index, queue, chord_index < {FRONT} OR token > 0 OR sends > 4 AS front,
     (SELECT name FROM phases WHERE (phases.campaign_id, number) = (turns.campaign_id, phase)) AS phase_name"""
 _LEASE = f"lease_until = now() + interval '{LEASE_SECONDS} s', due_at = now() + interval '{LEASE_SECONDS} s'"
+_FAMILY = "campaign_id IN (SELECT id FROM campaigns WHERE budget_root = %(id)s)"
 _REQUEUE = "state = 'queued', waits_for = NULL, sends = 0, due_at = now() + interval '2 s'"
 
 
-def open_phase(sql: Sql, campaign_id: str, number: int, move: Open, summoned: list[Summons]) -> list[Ticket]:
-    chord_id = f"{campaign_id}-{number}"
-    queues = [routing.queue(summons.seat.provider, summons.sandbox) for summons in summoned]
-    tickets = [
-        Ticket(f"{chord_id}-{n}", campaign_id, chord_id, n, queue, move.name, n < FRONT)
-        for n, queue in enumerate(queues)
-    ]
+def open_phase(sql: Sql, campaign_id: str, number: int, move: Open) -> None:
     sql.run(
-        """WITH phase AS (INSERT INTO phases VALUES (%(campaign)s, %(number)s, %(round)s, %(name)s)),
-                opened AS (UPDATE campaigns SET due_at = NULL WHERE id = %(campaign)s)
-           INSERT INTO turns (id, campaign_id, phase, chord_id, chord_index, member, provider, queue, summons,
-                              state, due_at)
-           SELECT id, %(campaign)s, %(number)s, %(chord)s, n - 1, member, provider, queue, summons::json, 'queued',
-                  now() + interval '2 s'
-           FROM unnest(%(ids)b::text[], %(members)b::text[], %(providers)b::text[], %(queues)b::text[],
-                       %(summonses)b::text[])
-                WITH ORDINALITY AS new (id, member, provider, queue, summons, n)""",
+        """WITH opened AS (UPDATE campaigns SET due_at = NULL WHERE id = %(campaign)s)
+           INSERT INTO phases VALUES (%(campaign)s, %(number)s, %(round)s, %(name)s)""",
         campaign=campaign_id,
         number=number,
         round=move.round,
         name=move.name,
+    )
+
+
+def add(sql: Sql, row: CampaignRow, chord_id: str, summoned: list[Summons], parents: list[str | None]) -> list[Ticket]:
+    """To the open phase, in one chord."""
+    tickets = [
+        Ticket(f"{chord_id}-{n}", row.id, chord_id, n, routing.queue(s.seat.provider, s.sandbox), s.phase, n < FRONT)
+        for n, s in enumerate(summoned)
+    ]
+    sql.run(
+        """INSERT INTO turns (id, campaign_id, phase, chord_id, chord_index, member, provider, queue, summons,
+                              parent_id, state, due_at, created_at)
+           SELECT id, %(campaign)s, %(number)s, %(chord)s, n - 1, member, provider, queue, summons::json, parent,
+                  'queued', now() + interval '2 s', statement_timestamp()
+           FROM unnest(%(ids)b::text[], %(members)b::text[], %(providers)b::text[], %(queues)b::text[],
+                       %(summonses)b::text[], %(parents)b::text[])
+                WITH ORDINALITY AS new (id, member, provider, queue, summons, parent, n)""",
+        campaign=row.id,
+        number=row.phase,
         chord=chord_id,
-        queues=queues,
+        queues=[ticket.queue for ticket in tickets],
         ids=[ticket.id for ticket in tickets],
         members=[summons.seat.name for summons in summoned],
         providers=[summons.seat.provider for summons in summoned],
         summonses=[summons.model_dump_json() for summons in summoned],
+        parents=parents,
     )
     return tickets
 
@@ -170,24 +182,75 @@ def renew(sql: Sql, leases: list[Lease]) -> set[tuple[str, int]]:
     return {(row["id"], row["token"]) for row in rows}
 
 
-def park(sql: Sql, turn_id: str, wait: Wait, seconds: float | None) -> None:
+def park(sql: Sql, turn_id: str, wait: Wait, seconds: float | None, awaits: list[str] | None = None) -> None:
     sql.run(
         """UPDATE turns SET state = 'waiting', waits_for = %(wait)s, lease_until = NULL, slot_until = NULL,
-                            due_at = now() + %(seconds)s::float * interval '1 s'
+                            due_at = now() + %(seconds)s::float * interval '1 s', awaits = %(awaits)s
            WHERE id = %(id)s""",
         id=turn_id,
         wait=wait,
         seconds=seconds,
+        awaits=awaits,
     )
 
 
-def wake(sql: Sql, campaign_id: str, wait: Wait) -> list[Ticket]:
+def wake(sql: Sql, root_id: str, wait: Wait) -> list[Ticket]:
+    """In a campaign and its sub-councils."""
     rows = sql.all(
-        f"UPDATE turns SET {_REQUEUE} WHERE campaign_id = %(id)s AND waits_for = %(wait)s RETURNING {_TICKET}",
-        id=campaign_id,
+        f"UPDATE turns SET {_REQUEUE} WHERE {_FAMILY} AND waits_for = %(wait)s RETURNING {_TICKET}",
+        id=root_id,
         wait=wait,
     )
     return [Ticket(**row) for row in rows]
+
+
+def wake_for_tasks(sql: Sql, turn_id: str, ended: list[str]) -> list[Ticket]:
+    rows = sql.all(
+        f"""UPDATE turns SET {_REQUEUE} WHERE id = %(id)s AND waits_for = 'task' AND awaits <@ %(ended)s::text[]
+            RETURNING {_TICKET}""",
+        id=turn_id,
+        ended=ended,
+    )
+    return [Ticket(**row) for row in rows]
+
+
+def park_if_crowded(sql: Sql, row: CampaignRow, turn_id: str) -> bool:
+    """Only helpers have a parent."""
+    return bool(
+        sql.run(
+            """UPDATE turns SET state = 'waiting', waits_for = 'room', due_at = NULL, slot_until = NULL
+               FROM (SELECT count(*) AS running, count(parent_id) AS helpers FROM turns
+                     WHERE campaign_id = %(campaign)s AND state = 'running') AS now
+               WHERE id = %(id)s AND state = 'queued'
+                     AND (running >= %(parallel)s OR parent_id IS NOT NULL AND helpers >= %(live)s)""",
+            id=turn_id,
+            campaign=row.id,
+            parallel=row.max_parallel,
+            live=row.max_live,
+        )
+    )
+
+
+def wake_for_room(sql: Sql, row: CampaignRow) -> list[Ticket]:
+    """The oldest, as many as there is room for."""
+    rows = sql.all(
+        f"""WITH busy AS (
+                SELECT count(*) AS turns, count(parent_id) AS helpers FROM turns
+                WHERE campaign_id = %(id)s AND state IN ('queued', 'running')
+            ), line AS (
+                SELECT id, parent_id, created_at, chord_index,
+                       count(parent_id) OVER (ORDER BY created_at, chord_index) AS helpers
+                FROM turns WHERE campaign_id = %(id)s AND waits_for = 'room'
+            )
+            UPDATE turns SET {_REQUEUE} WHERE id IN (
+                SELECT id FROM line, busy WHERE parent_id IS NULL OR line.helpers + busy.helpers <= %(live)s
+                ORDER BY created_at, chord_index LIMIT greatest(%(parallel)s - (SELECT turns FROM busy), 0)
+            ) RETURNING {_TICKET}""",
+        id=row.id,
+        parallel=row.max_parallel,
+        live=row.max_live,
+    )
+    return [Ticket(**found) for found in rows]
 
 
 def wake_for_slot(sql: Sql, provider: str, campaign_id: str) -> list[Ticket]:
@@ -254,9 +317,9 @@ def reopen(sql: Sql, turn_ids: list[str]) -> None:
 
 
 def regroup(sql: Sql, campaign_id: str, chord_id: str) -> list[Ticket]:
-    """Wakes the turns that waited for the human into a chord of their own, since their first may be long gone."""
+    """Wakes the turns of a campaign that has rested into a chord of their own, since their first may be long gone."""
     rows = sql.all(
-        f"""UPDATE turns SET {_REQUEUE}, chord_id = %(chord)s WHERE campaign_id = %(id)s AND waits_for = 'human'
+        f"""UPDATE turns SET {_REQUEUE}, chord_id = %(chord)s WHERE campaign_id = %(id)s AND state = 'waiting'
             RETURNING {_TICKET}""",
         id=campaign_id,
         chord=chord_id,
@@ -268,6 +331,23 @@ def regroup(sql: Sql, campaign_id: str, chord_id: str) -> list[Ticket]:
 def unsettled(sql: Sql, campaign_id: str) -> dict[str, Wait | None]:
     rows = sql.all("SELECT id, waits_for FROM turns WHERE campaign_id = %(id)s AND state <> 'settled'", id=campaign_id)
     return {row["id"]: row["waits_for"] for row in rows}
+
+
+def idle(sql: Sql, root_id: str) -> set[Wait]:
+    """What the turns of a campaign and its sub-councils wait for, if none of them can go on; or else nothing."""
+    rows = sql.all(
+        f"""SELECT waits_for FROM turns WHERE {_FAMILY} AND state <> 'settled'
+            UNION SELECT NULL FROM campaigns
+            WHERE budget_root = %(id)s AND id <> %(id)s AND state IN ('queued', 'running') AND open_turns = 0""",
+        id=root_id,
+    )
+    waits = {row["waits_for"] for row in rows}
+    return waits if waits <= set(IDLE) else set()
+
+
+def suspend(sql: Sql, root_id: str) -> None:
+    """No deadline runs out while the human is awaited."""
+    sql.run(f"UPDATE turns SET due_at = NULL WHERE {_FAMILY} AND due_at IS NOT NULL", id=root_id)
 
 
 def settle(sql: Sql, turn_id: str, result: Result) -> None:

@@ -30,8 +30,9 @@ class Heartbeat:
         worker, held = self.worker, self.worker.held.copy()
         if held:
             with worker.duty_database.begin() as sql:
-                working = list({lease.campaign_id for lease in held.values()})
-                overdue = campaigns.tick(sql, working, most=3 * INTERVAL)
+                working = {lease.campaign_id for lease in held.values()}
+                roots = set(map(campaigns.root_of, working))
+                overdue = roots.intersection(campaigns.tick(sql, list(working | roots), most=3 * INTERVAL))
                 current = turns.renew(sql, list(held.values()))
             worker.note_contact()  # a sweep with much to send would otherwise pass for an outage
             for lost, lease in held.items():

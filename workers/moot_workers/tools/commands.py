@@ -9,7 +9,7 @@ from moot import spec
 from moot.errors import BadInput
 from moot.protocol.answer import Check
 from moot.shapes import suggest
-from moot.store import fleet, journal
+from moot.store import fleet
 from moot.store.turns import Lease
 from moot_workers import sandbox
 from moot_workers.providers.types import Cancelled
@@ -49,13 +49,6 @@ class Commands:
     @cached_property
     def environment(self) -> str:
         return describe(self.worker, self.lease.summons.sandbox)
-
-    def earlier_check(self, claim_id: str) -> Check | None:
-        if claim_id not in self.lease.summons.prompt.claims:
-            return None
-        with self.worker.runtime.database.begin() as sql:
-            claim = journal.claim(sql, *self.lease.summons.prompt.claims[claim_id])
-        return claim.check if claim else None
 
     def run(
         self, command: str, changes: Changes, *, keep_changes: bool = False, without_project: bool = False

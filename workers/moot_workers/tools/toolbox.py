@@ -3,40 +3,43 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from pydantic import Field, ValidationError
 
-from moot.config import SandboxConfig
+from moot import tools
+from moot.config import OperatorConfig
 from moot.errors import MootError
-from moot.protocol.answer import Part, Unusable, reference, wire_schema
+from moot.protocol.answer import Check, Part, Unusable, reference, wire_schema
+from moot.protocol.debate import forms
 from moot.shapes import explain, suggest
 from moot.store.turns import Summons
 from moot.text import one_line
 from moot_workers.providers.types import Cancelled, ToolCall, ToolSpec
 from moot_workers.sandbox.types import Changes
-from moot_workers.tools import reading
+from moot_workers.tools import reading, research
 from moot_workers.tools.commands import Commands, check_files
 
 MAX_WORKSPACE_BYTES = 64 * 2**20
+T = TypeVar("T")
 
 
 class List(Part):
-    """List the project's files."""
+    """List the project's files and the documents."""
 
     path: str = Field(default=".", description="A folder, or . for all.")
 
 
 class Read(Part):
-    """Read a project file as it was sealed, without your own changes."""
+    """Read a document, or a project file as it was sealed. For a page of a PDF, end its path in #page=N."""
 
     path: str
     start_line: int = Field(default=1, description="1 for the start.")
 
 
 class Search(Part):
-    """Find lines in the project's files."""
+    """Find lines in the project's files and the documents. In a document, a space also matches a line break."""
 
     pattern: str = Field(description="A regular expression (RE2).")
     path: str = Field(default=".", description="A folder, file or glob, or . for all.")
@@ -58,6 +61,7 @@ class Recall(Part):
 
 
 TOOLS: dict[str, type[Part]] = {"list": List, "read": Read, "search": Search, "run": Run, "recall": Recall}
+TOOLS |= {"web_search": research.WebSearch, "web_fetch": research.WebFetch, **forms.TOOLS}
 SPECS = {name: ToolSpec(name, tool.__doc__ or "", wire_schema(tool)) for name, tool in TOOLS.items()}
 
 
@@ -71,13 +75,44 @@ class Output:
     recalled: tuple[str, int, int] | None = None  # the ref, and from where to where
 
 
-def offered(summons: Summons, caps: SandboxConfig) -> tuple[ToolSpec, ...]:
-    if not (summons.seat.profile.tools and summons.limits.tool_calls):
-        return ()
-    names = ["list", "read", "search"] if summons.snapshot else []
-    names += ["recall"] if summons.sandbox.read_only else ["run", "recall"]
+def usable(summons: Summons) -> bool:
+    return bool(summons.seat.profile.tools and summons.limits.tool_calls)
+
+
+def offered(summons: Summons, config: OperatorConfig) -> tuple[ToolSpec, ...]:
+    lacking = [*(() if summons.snapshot else tools.PROJECT), *["run"] * summons.sandbox.read_only]
+    lacking += tools.WEB if not config.web.enabled else () if config.web.search else ["web_search"]
+    caps = config.sandbox
     capped = f" Each command, and each check, gets {caps.seconds} s and {caps.memory_mb} MB."
-    return tuple(replace(SPECS[name], description=SPECS[name].description + capped * (name == "run")) for name in names)
+    return tuple(
+        replace(SPECS[name], description=SPECS[name].description + capped * (name == "run"))
+        for name in summons.tools
+        if usable(summons) and name not in lacking
+    )
+
+
+def sifted(call: ToolCall, sift: Callable[[Any], Any]) -> ToolCall:
+    try:
+        values = orjson.loads(call.arguments)
+    except orjson.JSONDecodeError:
+        return call
+    return call if (kept := sift(values)) == values else replace(call, arguments=orjson.dumps(kept).decode())
+
+
+def parsed(call: ToolCall) -> Part:
+    return TOOLS[call.name].model_validate_json(call.arguments or "{}")
+
+
+def attempted(work: Callable[[], T]) -> T | Output:
+    """A member's mistake, or the world's, is a result that it can read."""
+    try:
+        return work()
+    except ValidationError as error:
+        return Output(f"The arguments are wrong: {explain(error.errors())}", failed=True)
+    except Cancelled:
+        raise
+    except (Unusable, MootError) as error:
+        return Output(f"That failed: {error}", failed=True)
 
 
 def gist(call: ToolCall) -> str:
@@ -100,21 +135,16 @@ class Toolbox:
     commands: Commands
     workspace: Callable[[], Changes]
     cut_text: Callable[[str], str | None]
+    earlier_check: Callable[[str], Check | None]
     width: int  # the bytes of output that one result can show
 
     def use(self, call: ToolCall) -> Output:
-        try:
-            if call.name not in self.names:
-                raise Unusable(f"there is no tool {call.name[:100]!r}; {suggest(call.name[:100], self.names)}")
-            return self._use(TOOLS[call.name].model_validate_json(call.arguments or "{}"))
-        except ValidationError as error:
-            return Output(f"The arguments are wrong: {explain(error.errors())}", failed=True)
-        except Cancelled:
-            raise
-        except (Unusable, MootError) as error:
-            return Output(f"That failed: {error}", failed=True)
+        return attempted(lambda: self._use(call))
 
-    def _use(self, tool: Part) -> Output:
+    def _use(self, call: ToolCall) -> Output:
+        if call.name not in self.names:
+            raise Unusable(f"there is no tool {call.name[:100]!r}; {suggest(call.name[:100], self.names)}")
+        tool = parsed(call)
         project = self.commands.project
         match tool:
             case List():
@@ -134,7 +164,7 @@ class Toolbox:
     def _run(self, command: str, claim: str, workspace: Changes) -> Output:
         if "\0" in command:
             raise Unusable("a command cannot hold a NUL byte")
-        check = self.commands.earlier_check(claim)
+        check = self.earlier_check(claim)
         if claim and not check:
             raise Unusable(f"{claim[:40]} is not the id of an earlier claim with a check")
         files = {**workspace, **(check_files(check) if check else {})}

@@ -3,6 +3,7 @@
 import math
 import random
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -24,23 +25,15 @@ from moot_workers.providers import prices
 from moot_workers.providers.types import Late, ProviderError, Reply, Request, ToolCall
 from moot_workers.turn.conversation import Conversation
 from moot_workers.turn.fitting import BYTES_PER_TOKEN
-from moot_workers.turn.journal import Journal
+from moot_workers.turn.journal import Journal, Parked
+from moot_workers.turn.manner import Manner
 from moot_workers.turn.steps import Errored, Replied
 
 LONGEST_RETRY_AFTER = 900
 OVERFLOWS = 4
 TAIL_SECONDS = 0.5
 UNWATCHED_TAIL_SECONDS = 3
-TAIL_WIDTH = 200
-
-
-class Parked:
-    """The turn now waits, holding nothing. Its task will be sent again."""
-
-
-def park(journal: Journal, delay: Delay) -> Parked:
-    journal.commit(lambda locked: lifecycle.park(locked, journal.lease, delay))
-    return Parked()
+TAIL_WIDTH = 300
 
 
 @dataclass
@@ -49,20 +42,26 @@ class Tail:
 
     journal: Journal
     due: float
+    sift: Callable[[str], str]
     text: str = ""
     length: int = 0
 
     def __call__(self, more: str) -> None:
-        self.text, self.length = (self.text + more)[-TAIL_WIDTH:], self.length + len(more)
+        self.text, self.length = (self.text + self.sift(more))[-TAIL_WIDTH:], self.length + len(more)
         if (now := time.monotonic()) >= self.due:
             lease = self.journal.lease
             data = {"turn": lease.turn_id, "member": lease.summons.seat.name, "length": self.length}
             event = channel.encode(None, "tail", {**data, "text": storable(self.text)})
+            if terms := lease.summons.terms:  # the other members see this one
+                live = {"member_id": data["member"], "task": terms.task or terms.move, "tail": storable(self.text)}
+                event = channel.encode(None, "member.live", data | live)
             watched = self.journal.runtime.bus.publish(lease.campaign_id, [event])
             self.due = now + (TAIL_SECONDS if watched else UNWATCHED_TAIL_SECONDS)
 
 
-def attempt(journal: Journal, talk: Conversation, endpoint: Endpoint, output_tokens: int) -> Failure | Parked | None:
+def attempt(
+    journal: Journal, talk: Conversation, manner: Manner, endpoint: Endpoint, output_tokens: int
+) -> Failure | Parked | None:
     lease, seat, opening = journal.lease, talk.summons.seat, talk.opening
     likely, most = talk.tokens()
     most = min(most, seat.profile.context_window)
@@ -75,25 +74,24 @@ def attempt(journal: Journal, talk: Conversation, endpoint: Endpoint, output_tok
 
     send_by = 0.0
 
-    def reserve(locked: Locked) -> Call | None:
+    def reserve(locked: Locked) -> Call | Parked | None:
         nonlocal send_by
         send_by = time.monotonic() + LEASE_SECONDS - 1
-        granted = (
-            Delay("time", 1)
-            if journal.worker.unsaved - {lease.turn_id}
-            else budget.reserve(locked, lease, quote, limits)
-        )
+        held = Delay("time", 1) if journal.worker.unsaved - {lease.turn_id} else manner.held(locked)
+        if not held and manner.has_news():
+            return None
+        granted = held or budget.reserve(locked, lease, quote, limits)
         if isinstance(granted, Call):
             return granted
         lifecycle.park(locked, lease, granted)
-        return None
+        return Parked()
 
     provider = providers.connect(endpoint)
     with suppress(ProviderError):  # the call raises it again
         provider.load()  # before the reservation, which is charged if this worker dies while it holds one
     call = journal.commit(reserve)
-    if call is None:
-        return Parked()
+    if not isinstance(call, Call):
+        return call
     request = Request(
         profile=seat.profile,
         system=opening.system,
@@ -111,7 +109,8 @@ def attempt(journal: Journal, talk: Conversation, endpoint: Endpoint, output_tok
         journal.queue(lambda locked: budget.release(locked, call, ending, charge, slots=bool(concurrency)))
 
     try:
-        reply = provider.call(request, Tail(journal, time.monotonic() + 2 * TAIL_SECONDS), journal.lost)
+        tail = Tail(journal, time.monotonic() + 2 * TAIL_SECONDS, manner.stream())
+        reply = provider.call(request, tail, journal.lost)
     except Late:  # the next reservation shows whether the turn is still ours
         end("failed", Charge())
         return None
@@ -162,4 +161,4 @@ def _after_error(
         return Failure(cause=error.cause, message=f"{message} (it asks for a wait of {error.retry_after:,.0f} s)")
     backoff = min(2 ** (tries - 1), 60) * random.uniform(0.5, 1)
     seconds = backoff if error.retry_after is None else error.retry_after
-    return park(journal, Delay("time", seconds, message))
+    return journal.park(Delay("time", seconds, message))

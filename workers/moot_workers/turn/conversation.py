@@ -5,20 +5,24 @@ from functools import cached_property
 
 import orjson
 
-from moot.config import SandboxConfig
 from moot.protocol import answer
+from moot.protocol.answer import Part
 from moot.protocol.record import Passage
 from moot.store.turns import Summons
-from moot_workers.providers.types import Echo, Message, ToolCall, ToolResult, UserText
+from moot_workers.providers.types import Echo, Message, ToolCall, ToolResult, ToolSpec, UserText
 from moot_workers.tools import toolbox
 from moot_workers.tools.project import Project
 from moot_workers.turn import background, fitting
 from moot_workers.turn.fitting import BYTES_PER_TOKEN, size
-from moot_workers.turn.steps import Errored, GaveUp, Opening, Replied, Returned, Step, Told
+from moot_workers.turn.steps import Begun, Errored, Filed, GaveUp, Heard, Opening, Replied, Returned, Step, Told
 
 MAX_RESULT_BYTES = 24_000
 FRAMING_TOKENS = 200  # what a provider wraps around the messages and tools
 RETOLD = 12  # results that a shrunk conversation shows again; older ones are only listed
+
+
+def _news(heard: Heard) -> str:
+    return "\n\n".join(fitting.block(passage, passage.text) for passage in heard.passages)
 
 
 def _bytes(step: Step) -> int:
@@ -29,6 +33,8 @@ def _bytes(step: Step) -> int:
             return size(step.text) + sum(size(call.arguments) for call in step.calls)
         case Returned() | Told():
             return size(step.text) + 100
+        case Heard():
+            return size(_news(step)) + 100
     return 0
 
 
@@ -37,7 +43,8 @@ class Conversation:
     summons: Summons
     project: Project
     steps: list[Step]
-    caps: SandboxConfig
+    tools: tuple[ToolSpec, ...]
+    form: type[Part]  # of its answer
 
     @property
     def begun(self) -> Opening | None:
@@ -76,6 +83,16 @@ class Conversation:
         return [step for step in self.steps if isinstance(step, Told)]
 
     @property
+    def heard(self) -> dict[int, Heard]:
+        return {number: step for number, step in enumerate(self.steps) if isinstance(step, Heard)}
+
+    @property
+    def since_reply(self) -> list[Step]:
+        """From the last reply on."""
+        last = max((number for number, step in enumerate(self.steps) if isinstance(step, Replied)), default=None)
+        return [] if last is None else self.steps[last:]
+
+    @property
     def errors(self) -> list[Errored]:
         """Since the last reply or retry."""
         errors = []
@@ -88,20 +105,31 @@ class Conversation:
 
     def awaiting(self) -> tuple[Replied | None, tuple[ToolCall, ...]]:
         """The last reply, if Moot has not gone on from it, and those of its calls that have no result yet."""
-        for answered, step in enumerate(step for step in reversed(self.steps) if not isinstance(step, GaveUp)):
-            if not isinstance(step, Returned):
-                return (step, step.calls[answered:]) if isinstance(step, Replied) else (None, ())
-        return None, ()
+        steps = self.since_reply
+        reply, later = steps[0] if steps else None, steps[1:]
+        if not isinstance(reply, Replied) or not all(isinstance(s, Returned | Begun | Filed | GaveUp) for s in later):
+            return None, ()
+        answered = {step.call.id for step in later if isinstance(step, Returned)}
+        return reply, tuple(call for call in reply.calls if call.id not in answered)
 
     def messages(self) -> tuple[Message, ...]:
         messages: list[Message] = []
+        places: dict[str, int] = {}  # results stand in the order of their calls, whichever ended first
         for step in self.current:
             if isinstance(step, Opening | Told):
                 messages.append(UserText(step.text))
+            elif isinstance(step, Heard):
+                messages.append(UserText(_news(step)))
             elif isinstance(step, Replied):
                 messages.append(Echo(step.raw))
+                places, first = {call.id: place for place, call in enumerate(step.calls)}, len(messages)
             elif isinstance(step, Returned):
-                messages.append(ToolResult(step.call, step.text, step.failed))
+                ahead = [
+                    m
+                    for m in messages[first:]
+                    if isinstance(m, ToolResult) and places[m.call.id] < places[step.call.id]
+                ]
+                messages.insert(first + len(ahead), ToolResult(step.call, step.text, step.failed))
         return tuple(messages)
 
     def tokens(self) -> tuple[int, int]:
@@ -132,10 +160,15 @@ class Conversation:
     def result_width(self) -> int:
         return min(MAX_RESULT_BYTES, self.input_room * BYTES_PER_TOKEN // 6)
 
+    @property
+    def reads(self) -> bool:
+        """Whether it is shown the project and the documents."""
+        return bool(self.summons.snapshot) and "read" in self.summons.tools
+
     @cached_property
     def passages(self) -> dict[str, Passage]:
         own = {f"P{number}": passage for number, passage in enumerate(self.summons.prompt.passages, 1)}
-        return (background.passages(self.project, self.result_width // 2) if self.summons.snapshot else {}) | own
+        return (background.passages(self.project, self.result_width // 2) if self.reads else {}) | own
 
     def cut_text(self, ref: str) -> str | None:
         if result := self.results.get(ref):
@@ -144,12 +177,18 @@ class Conversation:
         return passage.text if passage else None
 
     def open(self) -> Opening:
-        """Raises `TooLarge` if what is essential does not fit."""
+        """Raises `TooLarge` if what is essential does not fit. A turn that has no tools gets one to fetch any cut."""
+        opening = self._open(self.tools)
+        if opening.cuts and not (opening.tools or self.begun) and toolbox.usable(self.summons):
+            return self._open((toolbox.SPECS["recall"],))
+        return opening
+
+    def _open(self, tools: tuple[ToolSpec, ...]) -> Opening:
         blank = Opening(
             system=self.summons.prompt.system,
             text="",
-            tools=toolbox.offered(self.summons, self.caps),
-            answer_schema=answer.wire_schema(answer.Answer),
+            tools=tools,
+            answer_schema=answer.wire_schema(self.form),
             cuts=(),
             inlined=(),
         )
@@ -157,7 +196,7 @@ class Conversation:
             blank = self.begun.model_copy(update={"text": ""})
         room = (self.input_room - FRAMING_TOKENS) * BYTES_PER_TOKEN - _bytes(blank)
         files = {}
-        if not blank.tools and self.summons.snapshot:
+        if not toolbox.usable(self.summons) and self.reads:
             prompt = "\n".join(passage.text for passage in self.summons.prompt.passages)
             files = background.inlined(self.project, prompt, min(room - size(prompt), 200_000) // 2)
         passages = {f"F {path}": passage for path, passage in files.items()} | self.passages | self._so_far()
@@ -180,6 +219,9 @@ class Conversation:
         for ref, result in list(results.items())[-RETOLD:]:
             text = result.uncut or result.text
             kept[ref] = Passage(title=f"Result {ref}", text=text, weight="background", most=self.result_width)
+        for number, heard in self.heard.items():
+            news = (passage for passage in heard.passages if passage.weight != "background")
+            kept |= {f"H{number}.{index}": passage for index, passage in enumerate(news)}
         if self.told:
             kept["TOLD"] = Passage(title="Now", text=self.told[-1].text, quoted=False, weight="essential")
         return kept

@@ -27,6 +27,11 @@ def head(text: str, room: int) -> str:
     return text[:room].encode()[:room].decode(errors="ignore")
 
 
+def block(passage: Passage, text: str) -> str:
+    """A passage, with all or the start of its text."""
+    return "\n".join(filter(None, [f"## {passage.title}", quote(text) if passage.quoted and text else text]))
+
+
 def fit(passages: dict[str, Passage], room: int, *, fetchable: bool) -> tuple[str, list[Cut]]:
     """`passages` are by ref, and `room` is in bytes. Passages of one weight share alike what is left for them."""
     sizes = {ref: size(passage.text) for ref, passage in passages.items()}
@@ -46,9 +51,8 @@ def fit(passages: dict[str, Passage], room: int, *, fetchable: bool) -> tuple[st
     for ref, passage in passages.items():
         whole = least[ref] + granted[ref] == sizes[ref]
         text = passage.text if whole else head(passage.text, granted[ref])
-        block = [f"## {passage.title}", quote(text) if passage.quoted and text else text]
+        blocks.append(block(passage, text))
         if not whole:
-            block.append(mark(ref, len(text), len(passage.text), fetchable=fetchable))
+            blocks[-1] += "\n" + mark(ref, len(text), len(passage.text), fetchable=fetchable)
             cuts.append(Cut(ref=ref, title=passage.title, shown=len(text), length=len(passage.text)))
-        blocks.append("\n".join(line for line in block if line))
     return "\n\n".join(blocks), cuts

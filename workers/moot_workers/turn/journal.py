@@ -6,13 +6,15 @@ is safe before its tools run, and a turn with a single call costs three transact
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from psycopg.errors import UniqueViolation
 
-from moot.engine import budget
+from moot.engine import budget, lifecycle
+from moot.engine.budget import Delay
 from moot.engine.runtime import Locked
+from moot.protocol.answer import Unusable
 from moot.store import calls, journal
 from moot.store.calls import Charge
 from moot.store.database import Down
@@ -26,6 +28,11 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 DELETED = "deleted"
 RETRY_SECONDS = 0.5
+MAX_ATTACHED_BYTES = 100_000
+
+
+class Parked:
+    """The turn now waits, holding nothing. Its task will be sent again."""
 
 
 class Journal:
@@ -73,9 +80,19 @@ class Journal:
         self._queued.append(effect)
 
     def add(self, step: Step) -> None:
-        number, body, raw = len(self.steps), step.model_dump_json(), step.raw if isinstance(step, Replied) else None
+        number = len(self.steps)
         self.steps.append(step)
-        self.queue(lambda locked: journal.add_step(locked.sql, self.lease.turn_id, number, body, raw))
+        self.queue(lambda locked: self._store(locked, number, step))
+
+    def _store(self, locked: Locked, number: int, step: Step) -> Step:
+        raw = step.raw if isinstance(step, Replied) else None
+        journal.add_step(locked.sql, self.lease.turn_id, number, step.model_dump_json(), raw)
+        return step
+
+    def commit_steps(self, make: Callable[[Locked], Iterable[Step]]) -> None:
+        """For steps that say what happened under the lock. They go in with it, or not at all."""
+        first = len(self.steps)
+        self.steps += self.commit(lambda locked: [self._store(locked, n, s) for n, s in enumerate(make(locked), first)])
 
     def tell_human(self, kind: str, **data: object) -> None:
         who = {"turn": self.lease.turn_id, "member": self.lease.summons.seat.name}
@@ -91,6 +108,17 @@ class Journal:
         restored = [path for path in before if path not in changes]
         if changed or restored:
             self.queue(lambda locked: journal.change_files(locked.sql, self.lease.turn_id, changed, restored))
+
+    def park(self, delay: Delay) -> Parked:
+        self.commit(lambda locked: lifecycle.park(locked, self.lease, delay))
+        return Parked()
+
+    def written(self, path: str) -> str:
+        """A file of the member's own making, for a check."""
+        file = self.workspace.get(path)
+        if file and len(file.content) > MAX_ATTACHED_BYTES:
+            raise Unusable(f"{path} is over {MAX_ATTACHED_BYTES:,} bytes; have the check's command make it instead")
+        return file.content.decode(errors="replace") if file else ""
 
     def flush(self) -> None:
         if self._queued:

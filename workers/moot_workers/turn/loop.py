@@ -3,38 +3,36 @@
 import errno
 import logging
 from collections.abc import Iterator
+from contextlib import nullcontext
 
 from moot import logs
 from moot.config import Endpoint
 from moot.engine import budget, lifecycle
 from moot.engine.budget import Delay
-from moot.engine.runtime import LeaseLost, Locked
+from moot.engine.runtime import LeaseLost
 from moot.errors import NotFound
 from moot.protocol import answer
-from moot.protocol.answer import Answer, Claim, Unusable
-from moot.protocol.quoting import quote
+from moot.protocol.answer import Answer, Part, Unusable
 from moot.protocol.record import MENDABLE, Failure, Result, SetAside
-from moot.store import journal as stored
 from moot.store import metrics, turns
 from moot.store.database import Down
-from moot.text import count, one_line, storable
-from moot_workers.evidence import rerun
-from moot_workers.providers.types import Cancelled, ToolCall
+from moot.text import count, one_line
+from moot_workers.providers.types import Cancelled
 from moot_workers.tools import project, toolbox
 from moot_workers.tools.commands import Commands
-from moot_workers.tools.toolbox import Output, Toolbox
 from moot_workers.turn import calling, fitting
-from moot_workers.turn.calling import Parked
 from moot_workers.turn.conversation import Conversation
-from moot_workers.turn.journal import Journal
-from moot_workers.turn.steps import GaveUp, Opening, Replied, Returned, Told
+from moot_workers.turn.debating import Debating
+from moot_workers.turn.journal import Journal, Parked
+from moot_workers.turn.planning import Planning
+from moot_workers.turn.steps import Filed, GaveUp, Heard, Opening, Replied, Told
+from moot_workers.turn.tooling import Tooling
 from moot_workers.worker import Worker
 
 log = logging.getLogger(__name__)
 
 LEAST_OUTPUT = 256
 MAX_PAUSES = 8
-MAX_ATTACHED_BYTES = 100_000
 SUSPECT_DEATHS, FATAL_DEATHS = 2, 5
 BAD_STOPS = {
     "truncated": "the answer was cut off at the output limit; give a shorter one",
@@ -103,16 +101,17 @@ def _guarded(worker: Worker, journal: Journal, endpoint: Endpoint | None) -> Res
     if deaths >= FATAL_DEATHS:
         return Result(failure=Failure(cause="crash", message=f"{deaths} workers in a row were lost at the same step"))
     if endpoint is None:
-        return calling.park(journal, Delay("time", 5, "this worker has lost its provider's key"))
+        return journal.park(Delay("time", 5, "this worker has lost its provider's key"))
     suspect = deaths >= SUSPECT_DEATHS
     if suspect and not worker.suspect_slot.acquire(blocking=False):
-        return calling.park(journal, Delay("time", 1))
+        return journal.park(Delay("time", 1))
     try:
-        return Turn(worker, journal, endpoint).run()
+        with worker.listener.following(journal.lease.campaign_id) if journal.lease.summons.terms else nullcontext():
+            return Turn(worker, journal, endpoint).run()
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
-        return calling.park(journal, Delay("time", 5, f"the disk of {worker.host} is full"))
+        return journal.park(Delay("time", 5, f"the disk of {worker.host} is full"))
     finally:
         if suspect:
             worker.suspect_slot.release()
@@ -122,15 +121,18 @@ class Turn:
     def __init__(self, worker: Worker, journal: Journal, endpoint: Endpoint) -> None:
         lease = journal.lease
         self.worker, self.journal, self.endpoint, self.limits = worker, journal, endpoint, lease.summons.limits
-        self.commands = Commands(worker, lease, project.load(worker, lease.owner, lease.summons.snapshot), journal.lost)
-        self.talk = Conversation(lease.summons, self.commands.project, journal.steps, worker.config.sandbox)
+        commands = Commands(worker, lease, project.load(worker, lease.owner, lease.summons.snapshot), journal.lost)
+        self.manner = Debating(journal, commands) if lease.summons.terms else Planning(journal, commands)
+        tools = toolbox.offered(lease.summons, worker.config)
+        self.talk = Conversation(lease.summons, commands.project, journal.steps, tools, self.manner.form)
+        self.tooling = Tooling(journal, self.talk, self.manner)
 
     def run(self) -> Result | Parked:
         while not self.worker.stopping.is_set():
             reply, calls = self.talk.awaiting()
-            end: Answer | Failure | Parked | None = None
+            end: Part | Failure | Parked | None
             if calls:
-                self._use_tool(calls[0])
+                end = self.tooling.use(calls)
             elif reply and not self._goes_on(reply):
                 end = self._read(reply)
             else:
@@ -139,7 +141,7 @@ class Turn:
                 return end
             if end:
                 return self._result(end)
-        return calling.park(self.journal, Delay("time", 0, "its worker is stopping"))
+        return self.journal.park(Delay("time", 0, "its worker is stopping"))
 
     def _goes_on(self, reply: Replied) -> bool:
         if reply.stop == "paused":
@@ -158,6 +160,8 @@ class Turn:
                 self._tell("limit", f"it reached the limit of {count(limits.tool_calls, 'tool call')}")
             elif written >= limits.output_tokens // 2:
                 self._tell("limit", f"it used half of the turn's {limits.output_tokens:,} output tokens")
+        if talk.begun:
+            self.manner.listen()
         if not talk.begun or talk.tokens()[0] > talk.input_room:
             if talk.begun:
                 self.journal.tell_human("turn.shrunk")
@@ -169,7 +173,9 @@ class Turn:
                 return Failure(
                     cause="overflow", message=f"what it must read does not fit its context of {window:,} tokens{said}"
                 )
-        return calling.attempt(self.journal, talk, self.endpoint, min(talk.call_output, limits.output_tokens - written))
+            self.manner.listen()
+        output = min(talk.call_output, limits.output_tokens - written)
+        return calling.attempt(self.journal, talk, self.manner, self.endpoint, output)
 
     def _tell(self, why: str, reason: str) -> None:
         text = "Answer now, with one JSON object in the schema and no more tool calls."
@@ -181,65 +187,20 @@ class Turn:
             self.journal.add(Told(why="limit", reason=reason, text=text))
         self.journal.tell_human("turn.told", why=why, reason=reason)
 
-    def _use_tool(self, call: ToolCall) -> None:
-        talk, journal, width = self.talk, self.journal, self.talk.result_width
-        if talk.told or len(talk.results) >= self.limits.tool_calls:
-            output = Output("Not run: this turn has no tool calls left.", failed=True)
-        else:
-            journal.tell_human("tool.called", call=toolbox.gist(call))
-            journal.flush()
-            names = [tool.name for tool in talk.opening.tools]
-            output = Toolbox(names, self.commands, lambda: journal.workspace, talk.cut_text, width).use(call)
-        data = storable(output.data)
-        shown = fitting.head(data, width)
-        lines = [storable(output.remark), quote(shown) if shown else ""]
-        if cut := len(shown) < len(data):
-            lines.append(fitting.mark(f"R{len(talk.steps)}", len(shown), len(data), fetchable=True))
-        text, uncut = "\n".join(line for line in lines if line), data if cut else None
-        journal.add(
-            Returned(
-                call=call, text=text, uncut=uncut, failed=output.failed, opened=output.opened, recalled=output.recalled
-            )
-        )
-        if output.changes is not None:
-            journal.set_workspace(output.changes)
-
-    def _read(self, reply: Replied) -> Answer | Failure | None:
+    def _read(self, reply: Replied) -> Part | Failure | Parked | None:
         try:
             if reply.stop != "done":
                 raise Unusable(f"{BAD_STOPS[reply.stop]} ({reply.stop_detail})")
-            given = answer.parse(reply.text, frozenset(self.talk.summons.prompt.claims), self._written)
+            given = self.manner.read(reply.text)
         except Unusable as fault:
             reason = one_line(str(fault), 1000)
             if any(told.why == "repair" for told in self.talk.told):
                 return Failure(cause="answer", message=f"no usable answer, after one repair attempt: {reason}")
             self._tell("repair", reason)
             return None
-        for position, claim in enumerate(given.claims):
-            if self.worker.stopping.is_set():
-                return None
-            if position not in self.journal.graded:
-                self._grade(position, claim)
-        return given
+        return self.manner.conclude(given, self.talk.since_reply)
 
-    def _written(self, path: str) -> str:
-        file = self.journal.workspace.get(path)
-        if file and len(file.content) > MAX_ATTACHED_BYTES:
-            raise Unusable(f"{path} is over {MAX_ATTACHED_BYTES:,} bytes; have the check's command make it instead")
-        return file.content.decode(errors="replace") if file else ""
-
-    def _grade(self, position: int, claim: Claim) -> None:
-        if claim.check and not self.talk.summons.sandbox.read_only:
-            self.journal.tell_human("check.started", command=one_line(claim.check.command, 200))
-            self.journal.flush()
-        finding = rerun.grade(claim, self.commands)
-
-        def record(locked: Locked) -> None:
-            stored.add_claim(locked.sql, self.journal.lease.turn_id, position, claim, finding)
-
-        self.journal.queue(record)
-
-    def _result(self, end: Answer | Failure) -> Result:
+    def _result(self, end: Part | Failure) -> Result:
         talk = self.talk
         openings = [step for step in talk.steps if isinstance(step, Opening)]
         notes = [f"{told.reason}, and was told to answer" for told in talk.told if told.why == "limit"] + talk.unread()
@@ -251,19 +212,24 @@ class Turn:
             answer=end if isinstance(end, Answer) else None,
             failure=end if isinstance(end, Failure) else None,
             served_model=talk.replies[-1].served_model if talk.replies else None,
+            summary=next((step.summary for step in talk.since_reply if isinstance(step, Filed)), None),
             set_aside=tuple(self._set_aside(end)),
             opened=tuple(dict.fromkeys([*(talk.first_seen.inlined if talk.first_seen else ()), *opened])),
             notes=tuple(notes),
         )
 
-    def _set_aside(self, end: Answer | Failure) -> Iterator[SetAside]:
+    def _set_aside(self, end: Part | Failure) -> Iterator[SetAside]:
         text = ""
         for step in self.talk.steps:
             if isinstance(step, Replied):
                 text = step.text
             elif isinstance(step, Told) and step.why == "repair":
                 yield SetAside(reason=f"its first answer, since {step.reason}", text=text)
-        if isinstance(end, Answer) and (words := answer.aside(text)):
+            elif isinstance(step, Filed):
+                yield from step.refused
+            elif isinstance(step, Heard) and step.nudge and isinstance(end, Failure):
+                yield SetAside(reason="an earlier answer, which was sent back", text=text)
+        if isinstance(end, Part) and (words := answer.aside(text)):
             yield SetAside(reason="words outside its answer's JSON", text=words)
         elif isinstance(end, Failure) and end.cause == "answer":
             yield SetAside(reason="its second answer", text=text)

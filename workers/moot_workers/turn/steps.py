@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, TypeAdapter
 
+from moot.protocol.record import Passage, SetAside
 from moot.shapes import Shape
 from moot_workers.providers.types import Cause, Stop, ToolCall, ToolSpec
 
@@ -58,6 +59,32 @@ class Told(Shape):
     text: str
 
 
+class Heard(Shape):
+    """News of a debate, between two calls."""
+
+    kind: Literal["heard"] = "heard"
+    passages: tuple[Passage, ...]
+    posts: int  # how many the turn now knows of
+    nudge: bool = False  # it sends an answer back
+
+
+class Begun(Shape):
+    """A tool call has started tasks, and its result is theirs."""
+
+    kind: Literal["begun"] = "begun"
+    call: ToolCall
+    tasks: tuple[str, ...]
+    deadline: float | None = None  # in the campaign's seconds at work
+
+
+class Filed(Shape):
+    """The answer before it is on the floor."""
+
+    kind: Literal["filed"] = "filed"
+    summary: str | None = None
+    refused: tuple[SetAside, ...] = ()
+
+
 class Errored(Shape):
     kind: Literal["error"] = "error"
     cause: Cause
@@ -72,5 +99,5 @@ class GaveUp(Shape):
     message: str
 
 
-Step = Opening | Replied | Returned | Told | Errored | GaveUp
+Step = Opening | Replied | Returned | Told | Heard | Begun | Filed | Errored | GaveUp
 STEP: TypeAdapter[Step] = TypeAdapter(Annotated[Step, Field(discriminator="kind")])

@@ -146,24 +146,30 @@ class Concealer:
 
     def stream(self) -> Callable[[str], str]:
         """Takes one reply chunk by chunk, and returns what is newly safe. What follows the last stop never shows."""
-        held: list[str] = []
-        recent = ""
+        whole = sentences()
+        return lambda chunk: self.text(text) if (text := whole(chunk)) else ""
 
-        def feed(chunk: str) -> str:
-            nonlocal recent
-            held.append(chunk)
-            window = recent + chunk
-            context = 8 if len(recent) == _STOP_REACH else 0
-            cut = max((stop.end() for stop in _STOPS.finditer(_unescaped(window), context)), default=0)
-            rest = window[cut:]
-            recent = rest[-_STOP_REACH:]
-            if not cut:
-                return ""
-            whole = "".join(held)
-            held[:] = [rest]
-            return self.text(whole[: len(whole) - len(rest)])
 
-        return feed
+def sentences() -> Callable[[str], str]:
+    """Takes a reply chunk by chunk, and returns the sentences that each completes."""
+    held: list[str] = []
+    recent = ""
+
+    def feed(chunk: str) -> str:
+        nonlocal recent
+        held.append(chunk)
+        window = recent + chunk
+        context = 8 if len(recent) == _STOP_REACH else 0
+        cut = max((stop.end() for stop in _STOPS.finditer(_unescaped(window), context)), default=0)
+        rest = window[cut:]
+        recent = rest[-_STOP_REACH:]
+        if not cut:
+            return ""
+        whole = "".join(held)
+        held[:] = [rest]
+        return whole[: len(whole) - len(rest)]
+
+    return feed
 
 
 @cache

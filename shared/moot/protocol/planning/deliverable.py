@@ -1,12 +1,11 @@
 """What a planning council hands over: a plan, a summary of why there is none, or a report of how far it got."""
 
 import hashlib
-from collections.abc import Iterable
 from typing import Any
 
 from moot import actions
 from moot.protocol import ledger
-from moot.protocol.answer import CheckFile, Question
+from moot.protocol.answer import Question
 from moot.protocol.planning import rules
 from moot.protocol.planning.prompts import TEMPLATES
 from moot.protocol.record import Deliverable, Finish, Phase, Record, Waiting
@@ -44,7 +43,11 @@ def _render(name: str, record: Record, **values: Any) -> str:
         served={member: result.served_model for _, member, result in results if result.served_model},
         opened=sorted({path for _, _, result in results for path in result.opened}),
         unasked=_unasked(record, shown=bool(values.get("questions"))),
-        reruns=_reruns(c for c in claims.values() if c.id in relied or c.grade == "contradicted" or not record.project),
+        reruns=ledger.reruns(
+            c
+            for c in claims.values()
+            if c.id in relied or c.grade == "contradicted" or not (record.project and record.project.files)
+        ),
         decisions=[
             (d, rules.questions(record, answered=d.after) if isinstance(d.action, actions.Answer) else ())
             for d in record.decisions
@@ -61,14 +64,4 @@ def _unasked(record: Record, *, shown: bool) -> list[tuple[Phase, str, Question]
         for phase, turn, answer in record.answers()
         for question in answer.questions
         if phase.name == "summary" or (phase.number > answered and not shown)
-    ]
-
-
-def _reruns(claims: Iterable[ledger.GradedClaim]) -> list[tuple[ledger.GradedClaim, list[tuple[CheckFile, str]]]]:
-    """Each file comes with the id of the first claim that has it, so that it is printed once."""
-    first: dict[CheckFile, str] = {}
-    return [
-        (claim, [(file, first.setdefault(file, claim.id)) for file in claim.check.files])
-        for claim in claims
-        if claim.check and claim.evidence
     ]

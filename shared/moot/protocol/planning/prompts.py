@@ -7,11 +7,11 @@ from typing import Any
 
 import orjson
 
-from moot import actions
+from moot import actions, tools
 from moot.protocol import grades, ledger, markdown
 from moot.protocol.answer import MAX_CHECKS
 from moot.protocol.planning import rules
-from moot.protocol.record import BlockingQuestion, Objection, Open, Passage, Phase, Prompt, Record, Turn
+from moot.protocol.record import BlockingQuestion, Errand, Objection, Open, Passage, Phase, Prompt, Record, Turn
 
 TEMPLATES = markdown.templates("moot.protocol.planning")
 
@@ -39,6 +39,14 @@ def for_phase(record: Record, move: Open) -> dict[str, Prompt]:
         system = TEMPLATES.get_template("system.jinja").render(record=record, role=roles[member], checks=MAX_CHECKS)
         prompts[member] = Prompt(system=system, passages=tuple(passages), claims=places)
     return prompts
+
+
+def errands(record: Record, move: Open) -> list[Errand]:
+    seats, council = {seat.name: seat for seat in record.seats}, record.spec.council
+    return [
+        Errand(seats[member], prompt, council[member].tools.filter(tools.PLANNING))
+        for member, prompt in for_phase(record, move).items()
+    ]
 
 
 def labels(record: Record, reader: str) -> dict[str, str]:
@@ -153,7 +161,7 @@ class Reader:
             if isinstance(action, actions.Answer):
                 asked = {q.id: q.question for q in rules.questions(self.record, answered=decision.after)}
                 passages.append(_passage("Questions that the human has answered", asked, essential=True))
-            if text := getattr(action, "text", None):
+            if (text := getattr(action, "text", None)) and not isinstance(action, actions.Approve):
                 when = f"round {self.record.phases[decision.after - 1].round}" if decision.after else "the start"
                 title = f"The human's decision ({action.type}) after {when}, which binds the council"
                 passages.append(Passage(title=title, text=text, quoted=False, weight="essential"))

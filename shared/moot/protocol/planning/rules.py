@@ -18,9 +18,9 @@ from typing import Literal
 from moot import actions
 from moot.errors import BadInput, Conflict
 from moot.protocol import ledger
-from moot.protocol.answer import Answer, reference
+from moot.protocol.answer import Answer, reference, wording
 from moot.protocol.identity import QUORUM, distinct
-from moot.protocol.record import BlockingQuestion, Finish, Move, Objection, Open, Phase, Record, Turn, Waiting
+from moot.protocol.record import BlockingQuestion, Finish, Move, Objection, Open, Phase, Record, Turn, Waiting, mendable
 from moot.shapes import suggest
 from moot.spec import Spec
 from moot.text import count
@@ -63,23 +63,15 @@ def decide(record: Record) -> Move:
 
 
 def stalled(record: Record) -> Waiting | None:
-    """An outage is not a verdict. Where one would decide the outcome, or is sure to last, the human may retry."""
     last = record.phases[-1] if record.phases else None
     if last is None or last.closed or last.name in ("position", "summary"):
         return None
-    failed = {turn.member: turn.mendable for turn in last.turns if turn.mendable}
     decisive = (
         last.name == "veto"
         or not any(turn.answer for turn in last.turns)
         or (last.name == "propose" and _below_quorum(last.turns))
     )
-    if not failed or not (decisive or any(failure.cause in ("key", "credit") for failure in failed.values())):
-        return None
-    causes = " ".join(f"{member}: {failure.message.rstrip('.')}." for member, failure in failed.items())
-    message = (
-        f"{count(len(failed), 'turn')} failed for a cause that can be mended, and all other work is kept. {causes}"
-    )
-    return Waiting(reason="failures", message=message, actions=("retry", "reject"))
+    return mendable(last, decisive=bool(decisive))
 
 
 def _end_of_round(record: Record) -> Move:
@@ -145,7 +137,8 @@ def voters(spec: Spec) -> tuple[str, ...]:
     return tuple(name for name in spec.names if name != chair)
 
 
-def turns(spec: Spec, member: str, rounds: int) -> int:
+def turns(spec: Spec, member: str, most: bool) -> float:
+    rounds = spec.rounds.max if most else spec.rounds.min
     return 2 + rounds if member == spec.chair_name else 1 + 2 * rounds
 
 
@@ -197,7 +190,7 @@ def objections(record: Record) -> list[Objection]:
     refuted = defaultdict(list)
     for claim in claims.values():
         if claim.grade == "contradicted":
-            refuted[_wording(claim.statement)].append(claim)
+            refuted[wording(claim.statement)].append(claim)
     overridden = {
         name for d in record.decisions if isinstance(d.action, actions.Override) for name in d.action.objections
     }
@@ -210,7 +203,7 @@ def objections(record: Record) -> list[Objection]:
             unchallenged = rested_on(Candidate(phase, answer), claims)
         for claim in list(unchallenged):
             # The same words refuted elsewhere, before or after, refute a claim too, unless its own check held.
-            twins = [twin.id for twin in refuted[_wording(claim.statement)] if twin.phase <= phase.number]
+            twins = [twin.id for twin in refuted[wording(claim.statement)] if twin.phase <= phase.number]
             if twins and not claim.held:
                 unchallenged.remove(claim)
                 how = "its check" if claim.id in twins else f"the check of {twins[0]}, which says the same,"
@@ -221,10 +214,6 @@ def objections(record: Record) -> list[Objection]:
             where = {"round": phase.round, "phase": phase.number}
             found.append(Objection(id=name, member=member, text=text, overridden=name in overridden, **where))
     return found
-
-
-def _wording(statement: str) -> str:
-    return " ".join(statement.casefold().split()).rstrip(".")
 
 
 def standing(record: Record) -> list[Objection]:
@@ -264,7 +253,7 @@ def questions(record: Record, *, answered: int | None = None) -> list[BlockingQu
             number += 1
             if phase.number <= since:
                 continue
-            asked = next((q for q in found.values() if _wording(q.question) == _wording(question.question)), None)
+            asked = next((q for q in found.values() if wording(q.question) == wording(question.question)), None)
             if asked is None:
                 asked = found[f"Q{number}"] = BlockingQuestion(
                     id=f"Q{number}",

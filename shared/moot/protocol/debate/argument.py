@@ -1,0 +1,158 @@
+"""The rules of claims, challenges and notes. Each either refuses, or yields the posts that follow from the act.
+
+Whoever runs one of them puts each post on the floor before asking for the next.
+"""
+
+from collections.abc import Iterator
+
+from moot.protocol.answer import Unusable, reference, wording
+from moot.protocol.debate import forms, posts, seats
+from moot.protocol.debate.floor import Floor, Thread
+from moot.protocol.debate.posts import Exhibit, Post
+from moot.protocol.record import Record
+from moot.spec import EVERYONE, MOOT
+
+MAX_CLAIMS = 1000
+Evidence = tuple[Exhibit, ...]
+
+
+def make_claim(record: Record, member: str, act: forms.MakeClaim, evidence: Evidence) -> Iterator[Post]:
+    floor = record.floor
+    for twin in floor.twins.get(wording(act.statement), ()):
+        given = [(each.source, each.quote, each.check) for each in twin.evidence]
+        if twin.claim.by == member and all((each.source, each.quote, each.check) in given for each in evidence):
+            return  # members often repeat their claims in their answer
+    yield _claim(floor, member, act.statement, evidence, confidence=act.confidence)
+
+
+def _claim(
+    floor: Floor, by: str, statement: str, evidence: Evidence, confidence: float | None, revises: str | None = None
+) -> posts.Claim:
+    if len(floor.cases) >= MAX_CLAIMS:
+        raise Unusable(f"the council has reached the limit of {MAX_CLAIMS:,} claims")
+    name = f"C{len(floor.cases) + 1}"
+    return posts.Claim(id=name, by=by, statement=statement, evidence=evidence, confidence=confidence, revises=revises)
+
+
+def challenges_left(record: Record) -> int:
+    made = sum(thread.challenge.by != MOOT for thread in record.floor.threads.values())
+    return max(record.spec.debate.max_challenges - made, 0)
+
+
+def challenge(record: Record, member: str, act: forms.Challenge) -> Iterator[Post]:
+    floor = record.floor
+    case = floor.cases.get(reference(act.target))
+    targets = [*record.spec.debaters, *floor.helpers]
+    target = case.claim.by if case else seats.named(act.target, targets, "a claim's id, a debater or a helper")
+    if case and case.withdrawn:
+        raise Unusable(f"{case.claim.id} was {case.withdrawn}, so there is nothing left to challenge")
+    if target == member:
+        raise Unusable("you cannot challenge your own work; make a claim that corrects it")
+    for thread in case.threads if case else ():
+        if thread.live and thread.challenge.by == member:
+            raise Unusable(f"your challenge {thread.challenge.id} to that claim is not settled yet")
+    if not challenges_left(record):
+        raise Unusable(f"the council has used its {record.spec.debate.max_challenges} challenges")
+    claim = case.claim.id if case else None
+    yield opened(floor, member, target, claim, act.objection, act.demand, misleads=act.evidence_misleads)
+
+
+def opened(
+    floor: Floor, by: str, to: str, claim: str | None, objection: str, demand: posts.Demand, *, misleads: bool = False
+) -> posts.Challenge:
+    return posts.Challenge(
+        id=f"X{len(floor.threads) + 1}",
+        by=by,
+        to=to,
+        claim=claim,
+        objection=objection,
+        demand=demand,
+        misleads=misleads and claim is not None,
+        round=floor.stage.round if floor.stage.name in ("challenge", "answer") else 0,
+    )
+
+
+def _thread(floor: Floor, written: str) -> Thread:
+    if thread := floor.threads.get(reference(written)):
+        return thread
+    raise Unusable(f"there is no challenge {written[:40]!r}; their ids are like X1")
+
+
+def respond(record: Record, member: str, act: forms.Respond, evidence: Evidence) -> Iterator[Post]:
+    floor = record.floor
+    thread = _thread(floor, act.challenge_id)
+    raised = thread.challenge
+    if floor.heir(raised.to) != member:
+        raise Unusable(f"{raised.id} is for {floor.heir(raised.to)} to answer")
+    if thread.state != "open":
+        raise Unusable(f"{raised.id} is {thread.state} already")
+    if act.stance == "revise" and thread.claim:
+        current = floor.cases[thread.claim].claim
+        # One rewording can answer several challenges.
+        if not (wording(act.statement) == wording(current.statement) and thread.claim != raised.claim):
+            if wording(act.statement) in ("", wording(current.statement)):
+                raise Unusable(f"to revise {current.id}, give its new wording in `statement`")
+            yield _claim(floor, member, act.statement, evidence, None, revises=current.id)
+    proven = any(exhibit.holds and not _circular(floor, thread, exhibit) for exhibit in evidence)
+    yield posts.Response(
+        by=member,
+        to=floor.heir(raised.by),
+        challenge=raised.id,
+        stance=act.stance,
+        argument=act.argument,
+        evidence=evidence,
+        unsupported=act.stance == "defend" and raised.demand == "proof" and not proven,
+    )
+
+
+def _circular(floor: Floor, thread: Thread, exhibit: Exhibit) -> bool:
+    """Another claim proves something only if it has evidence of its own, and still stands."""
+    cited = floor.cases.get(exhibit.source)
+    if cited is None:
+        return False
+    backed = any(each.holds and each.source not in floor.cases for each in cited.evidence)
+    return (
+        exhibit.source == thread.claim
+        or not backed
+        or bool(cited.withdrawn)
+        or floor.finding(cited).grade == "contradicted"
+    )
+
+
+def resolve(record: Record, member: str, act: forms.Resolve) -> Iterator[Post]:
+    floor = record.floor
+    thread = _thread(floor, act.challenge_id)
+    raised = thread.challenge
+    if floor.heir(raised.by) != member:
+        raise Unusable(f"only {floor.heir(raised.by)} can resolve {raised.id}")
+    if thread.state != "answered":
+        how = "has no answer yet that meets its demand" if thread.state == "open" else f"is {thread.state} already"
+        raise Unusable(f"{raised.id} {how}")
+    yield posts.Resolution(by=member, to=floor.heir(raised.to), challenge=raised.id, outcome=act.outcome, note=act.note)
+
+
+def note_id(floor: Floor) -> str:
+    return f"N{len(floor.notes) + 1}"
+
+
+def tell(
+    record: Record, member: str, act: forms.PostNote | forms.WriteArtifact | forms.SendMessage | forms.Annotation
+) -> Iterator[Post]:
+    floor = record.floor
+    name = note_id(floor)
+
+    def addressee(written: str) -> str | None:
+        found = seats.named(written, [*seats.everyone(record), EVERYONE])
+        return None if found == EVERYONE else floor.heir(found)
+
+    match act:
+        case forms.PostNote():
+            yield posts.Note(form="note", id=name, by=member, text=act.text)
+        case forms.WriteArtifact():
+            yield posts.Artifact(id=name, by=member, name=act.name, text=act.text)
+        case forms.SendMessage():
+            yield posts.Note(form="message", id=name, by=member, to=addressee(act.to), text=act.text)
+        case forms.Annotation() if act.correction:
+            yield posts.Note(form="correction", id=name, by=member, to=addressee(act.member), text=act.note)
+        case forms.Annotation():
+            yield posts.Note(form="annotation", id=name, by=member, to=addressee(act.member), text=act.note)

@@ -1,0 +1,114 @@
+"""What differs between a planning council's turns and a debate's. The loop is the same."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from moot.engine import lifecycle
+from moot.engine.budget import Delay
+from moot.engine.runtime import Locked
+from moot.protocol.answer import Check, Part
+from moot.protocol.grades import Finding
+from moot.protocol.record import Petition
+from moot.snapshot.manifest import digest
+from moot.store import petitions
+from moot_workers.providers.types import ToolCall
+from moot_workers.tools.commands import Commands
+from moot_workers.tools.toolbox import Output
+from moot_workers.turn.journal import Journal, Parked
+from moot_workers.turn.steps import Begun, Step
+
+# What is left of a tool call once its outside work is done. It runs under the campaign's lock.
+Deed = Callable[[Locked], Output | Begun]
+
+
+def unapproved(petition: Petition) -> Finding:
+    return Finding(grade="blocked", reason=f"the human did not let its check run ({petition.id})")
+
+
+class Manner(ABC):
+    form: type[Part]  # of the answer
+
+    def __init__(self, journal: Journal, commands: Commands) -> None:
+        self.journal, self.commands, self.lease = journal, commands, journal.lease
+
+    @abstractmethod
+    def read(self, text: str) -> Part:
+        """Raises `Unusable`."""
+
+    @abstractmethod
+    def conclude(self, given: Part, steps: list[Step]) -> Part | Parked | None:
+        """Does what an answer calls for; `steps` run from its reply on. None if the turn is not over yet."""
+
+    @abstractmethod
+    def earlier_check(self, claim_id: str) -> Check | None: ...
+
+    @property
+    def gated(self) -> tuple[str, ...]:
+        return self.commands.worker.config.tools.gated
+
+    def petition(self, locked: Locked, key: str, tool: str, arguments: str) -> Petition:
+        """The human's word on one call. It is asked for the first time round."""
+        key, member = f"{self.lease.turn_id} {key}", self.lease.summons.seat.name
+        if found := petitions.find(locked.sql, key):
+            return found
+        asked = petitions.add(locked.sql, locked.root.row.id, key, member, tool, arguments)
+        locked.root.emit("approval.requested", turn=self.lease.turn_id, **asked.model_dump(exclude_none=True))
+        return asked
+
+    def await_approval(self, locked: Locked) -> Parked:
+        lifecycle.park(locked, self.lease, Delay("approval"))
+        return Parked()
+
+    def refusals(self, checks: Iterable[Check]) -> dict[Check, Finding] | Parked:
+        """The checks that may not run, and why. A check is a command too, so whatever binds `run` binds it."""
+        summons, checks = self.lease.summons, list(dict.fromkeys(checks))
+        if not checks or summons.sandbox.read_only:
+            return {}
+        if "run" not in summons.tools:
+            return dict.fromkeys(checks, Finding(grade="asserted", reason="this member may not run commands"))
+
+        def ask(locked: Locked) -> dict[Check, Finding] | Parked:
+            texts = {check: check.model_dump_json() for check in checks}
+            said = {check: self.petition(locked, digest(text.encode()), "run", text) for check, text in texts.items()}
+            if any(petition.approved is None for petition in said.values()):
+                return self.await_approval(locked)
+            return {check: unapproved(petition) for check, petition in said.items() if not petition.approved}
+
+        return self.journal.commit(ask) if "run" in self.gated else {}
+
+    # A council that works behind a barrier has no use for the rest.
+
+    def sift(self, data: Any) -> Any:
+        """What the member wrote, as others may see it."""
+        return data
+
+    def stream(self) -> Callable[[str], str]:
+        """The same, for a reply as it is being written."""
+        return lambda text: text
+
+    def listen(self) -> None:
+        """Adds any news to the conversation."""
+        return
+
+    def held(self, locked: Locked) -> Delay | None:
+        """Catches up with the campaign, and says whether the human holds this member."""
+        return None
+
+    def has_news(self) -> bool:
+        """Since `listen`; and the next call should not be made without it."""
+        return False
+
+    def interrupted(self) -> bool:
+        """Guidance or a correction has come since the model last read."""
+        return False
+
+    def prepare(self, call: ToolCall) -> Callable[[], Output | Deed] | Parked | None:
+        """For a tool of its own: the part of the call that can run beside others."""
+        return None
+
+    def under_lock(self, make: Callable[[Locked], Iterable[Step]]) -> None:
+        self.journal.commit_steps(make)
+
+    def outcome(self, locked: Locked, begun: Begun) -> Output | Delay:
+        raise NotImplementedError

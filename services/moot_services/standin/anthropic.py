@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from moot_services.standin import rules
+from moot_services.standin import cache, rules
 from moot_services.standin.rules import Exchange, only, require, sign
 from moot_services.standin.script import Json, Model
 
@@ -37,39 +37,38 @@ class Anthropic(Exchange):
     api = "anthropic"
     named_events = True
     too_long = "prompt is too long: {tokens} tokens > {window} maximum"
+    mark = "cache_control"
     ends_in_thinking = False
 
     def read(self) -> None:
         body, ask = self.body, self.ask
         only(body, PARAMETERS)
         self.limit(body["max_tokens"])
-        self.breakpoints = int("cache_control" in body)
-        system, tools = self._blocks(body.get("system", [])), self._blocks(body.get("tools", []))
+        system, tools = _blocks(body.get("system", [])), body.get("tools", [])
         require(all(block["text"].strip() for block in system), "system: text content blocks must be non-empty")
-        ask.system = rules.text_of(system)
         for tool in tools:
             self.tool(tool["name"], tool.get("description", ""), tool["input_schema"], strict=tool.get("strict"))
+            self.blocks[-1].marked = self.marked(tool)
+        ask.system = self.add("system", system)
         self.choose(body.get("tool_choice", {}).get("type"))
         require(body.get("thinking", {}).get("type") in (None, "adaptive"), "thinking.type: only 'adaptive' is taken")
         config = body.get("output_config", {})
         only(config, ("effort", "format"), "output_config.")
         ask.effort, ask.schema = config.get("effort"), config["format"]["schema"] if "format" in config else None
 
-        self.prefix = sign(system, tools)  # thinking is bound to all that came before it
+        self.prefix = sign(*map(_plain, (*system, *tools)))  # thinking is bound to all that came before it
         for message in body["messages"]:
-            blocks = self._blocks(message["content"])
+            blocks = _blocks(message["content"])
             require(blocks, "messages: all messages must have non-empty content")
             require(message["role"] in ("user", "assistant"), f"messages: unexpected role {message['role']!r}")
             if message["role"] == "assistant":
                 self._assistant(blocks)
             else:
                 self._user(blocks)
-        require(self.breakpoints <= 4, "A maximum of 4 blocks with cache_control may be provided.")
 
-    def _blocks(self, content: str | list[Json]) -> list[Json]:
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        self.breakpoints += sum("cache_control" in block for block in blocks)
-        return [{key: value for key, value in block.items() if key != "cache_control"} for block in blocks]
+    def plan(self) -> cache.Plan:
+        settings = [self.body.get("thinking"), self.body.get("output_config")]
+        return cache.claude(self.blocks, self.model.id, settings, self.ask.answer_now)
 
     def _user(self, blocks: list[Json]) -> None:
         require(not self.ends_in_thinking, "The final block in an assistant message cannot be `thinking`.")
@@ -78,9 +77,10 @@ class Anthropic(Exchange):
                 text = rules.text_of(block.get("content"))
                 require(text or not block.get("is_error"), "tool_result: content cannot be empty if is_error is true")
                 self.result(block["tool_use_id"], text)
+                self.blocks[-1].marked = self.marked(block)
             else:
-                self.user(block["text"])
-            self.prefix = sign(self.prefix, block)
+                self.user([block])
+            self.prefix = sign(self.prefix, _plain(block))
 
     def _assistant(self, blocks: list[Json]) -> None:
         self.assistant()
@@ -92,17 +92,19 @@ class Anthropic(Exchange):
                     "Invalid `signature` in `thinking` block: it, or the system prompt, tools or messages before it, "
                     "changed.",
                 )
+                require(not self.marked(block), "thinking.cache_control: Extra inputs are not permitted")
                 thought = True
             elif block["type"] == "tool_use":
                 require(isinstance(block["input"], dict), "tool_use.input: Input should be a valid dictionary")
-                only(block, ("type", "id", "name", "input", "caller"), "tool_use.")
+                only(_plain(block), ("type", "id", "name", "input", "caller"), "tool_use.")
                 dropped = rules.came_with_reasoning(block["id"]) and not thought
                 require(not dropped, "Expected `thinking` before `tool_use`: thinking blocks must be passed back.")
                 self.awaited.append(block["id"])
             else:
                 require(block["text"].strip(), "messages: text content blocks must be non-empty")
-            self.characters += len(block.get("text") or block.get("thinking") or json.dumps(block.get("input", "")))
-            self.prefix = sign(self.prefix, block)
+            text = block.get("text") or block.get("thinking") or json.dumps(block.get("input", ""))
+            self.add("call" if block["type"] == "tool_use" else "reply", [block | {"text": text}], _plain(block))
+            self.prefix = sign(self.prefix, _plain(block))
         self.ends_in_thinking = blocks[-1]["type"] == "thinking"
 
     def _content(self) -> Iterator[tuple[Json, Json, list[Json]]]:
@@ -153,6 +155,14 @@ class Anthropic(Exchange):
     def error(status: int, message: str, code: str | None = None) -> Json:
         kind = ERRORS.get(status, "api_error" if status >= 500 else "invalid_request_error")
         return {"type": "error", "error": {"type": kind, "message": message}}
+
+
+def _blocks(content: str | list[Json]) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _plain(block: Json) -> Json:
+    return {key: value for key, value in block.items() if key != "cache_control"}
 
 
 def entry(model: Model) -> Json:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from moot_services.standin import rules
+from moot_services.standin import cache, rules
 from moot_services.standin.rules import Exchange, only, require
 from moot_services.standin.script import Json, Model
 
 PARAMETERS = (
     *("model", "messages", "stream", "stream_options", "max_tokens", "max_completion_tokens", "tools", "tool_choice"),
     *("parallel_tool_calls", "response_format", "reasoning_effort", "reasoning", "prompt_cache_key", "stop"),
+    *("prompt_cache_options", "cache_control", "session_id", "cache_prompt"),
 )
 STOPS = {
     "done": "stop",
@@ -28,6 +29,8 @@ class Chat(Exchange):
     def read(self) -> None:
         body, ask = self.body, self.ask
         only(body, PARAMETERS)
+        self.gpt_options()
+        self.mark = self.mark or "cache_control"
         self.limit(body.get("max_completion_tokens", body.get("max_tokens")))
         require(body.get("stream") or "stream_options" not in body, "'stream_options' needs 'stream'.")
         require(body.get("tools") != [], "'tools' must not be an empty array.")
@@ -39,23 +42,36 @@ class Chat(Exchange):
         if "response_format" in body:
             ask.schema = body["response_format"]["json_schema"]["schema"]
         for position, message in enumerate(body["messages"]):
-            role, text = message["role"], rules.text_of(message.get("content"))
+            role, content = message["role"], message.get("content")
             if role in ("system", "developer"):
                 require(position == 0, "The system message must be at the beginning.")
-                ask.system = text
+                ask.system = self.add("system", content)
             elif role == "user":
-                self.user(text)
+                self.user(content)
             elif role == "tool":
-                self.result(message["tool_call_id"], text)
+                self.result(message["tool_call_id"], content)
             else:
                 require(role == "assistant", f"Unknown role {role!r}.")
-                self._assistant(message, text)
+                self._assistant(message)
 
-    def _assistant(self, message: Json, text: str) -> None:
+    def plan(self) -> cache.Plan | None:
+        """A compatible server has no cache, unless the request is one for OpenAI or for a model behind OpenRouter."""
+        body, ask, model = self.body, self.ask, self.model.id
+        shape = body.get("response_format")
+        if model.startswith("google/gemini"):
+            return cache.gemini(self.blocks, model, [shape, ask.effort, ask.answer_now])
+        if model.startswith("openai/") or "prompt_cache_key" in body:
+            return self.gpt_plan(shape)
+        if self.mark == "cache_control" and any(block.marked for block in self.blocks):
+            return cache.claude(self.blocks, model, [shape, ask.effort], ask.answer_now)
+        return None
+
+    def _assistant(self, message: Json) -> None:
         self.assistant()
         calls, reasoning = message.get("tool_calls") or (), message.get("reasoning_content", "")
+        self.add("reply", reasoning or None)
+        text = self.add("reply", message.get("content") or None)
         require(text or calls, "An assistant message must have either content or tool_calls.")
-        self.characters += len(text) + len(reasoning)
         for call in calls:
             id, _, signature = call["id"].partition("-R")
             kept = not signature or signature == rules.sign(reasoning)[:8]
@@ -64,7 +80,7 @@ class Chat(Exchange):
             require(rules.object_in(arguments) is not None, "Failed to parse tool call arguments as JSON.")
             require(id and call["id"] not in self.awaited, "Each tool call needs an id of its own.")
             self.awaited.append(call["id"])
-            self.characters += len(arguments)
+            self.add("call", arguments, call)
 
     def _parts(self) -> tuple[str, str, list[Json]]:
         """The content, the reasoning and the calls."""

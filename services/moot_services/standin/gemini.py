@@ -4,7 +4,7 @@ import base64
 import json
 from collections.abc import Iterator
 
-from moot_services.standin import rules
+from moot_services.standin import cache, rules
 from moot_services.standin.rules import Exchange, only, require
 from moot_services.standin.script import Json, Model
 
@@ -36,10 +36,10 @@ class Gemini(Exchange):
         config = body.get("generationConfig", {})
         only(config, SETTINGS, "generationConfig.")
         self.limit(config.get("maxOutputTokens"))
-        ask.system = rules.text_of(body.get("systemInstruction", {}).get("parts"))
         for group in body.get("tools", ()):
             for tool in group["functionDeclarations"]:
                 self.tool(tool["name"], tool.get("description", ""), tool["parametersJsonSchema"])
+        ask.system = self.add("system", body.get("systemInstruction", {}).get("parts"))
         self.choose(body.get("toolConfig", {}).get("functionCallingConfig", {}).get("mode", "").lower() or None)
         ask.effort = config.get("thinkingConfig", {}).get("thinkingLevel", "").lower() or None
         ask.schema = config.get("responseJsonSchema")
@@ -64,6 +64,10 @@ class Gemini(Exchange):
                     self.user(part["text"])
         require(body["contents"][-1]["role"] == "user", "Requests ending with a model turn are not supported.")
 
+    def plan(self) -> cache.Plan:
+        schema = self.body.get("generationConfig", {}).get("responseJsonSchema")
+        return cache.gemini(self.blocks, self.model.id, [schema, self.ask.effort, self.ask.answer_now])
+
     def _model(self, parts: list[Json]) -> None:
         self.assistant()
         for part in parts:
@@ -74,7 +78,7 @@ class Gemini(Exchange):
             require(part.get("thoughtSignature", signature) == signature, "Corrupted thought signature.")
             if call:
                 self.awaited.append(call["name"])
-            self.characters += len(json.dumps(call) if call else part["text"])
+            self.add("reply", json.dumps(call) if call else part["text"], part.get("thoughtSignature"))
 
     def _parts(self) -> list[Json]:
         """The signature is on the first call, or else on a last, empty text."""

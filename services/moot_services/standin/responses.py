@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator
 
-from moot_services.standin import rules
+from moot_services.standin import cache, rules
 from moot_services.standin.chat import Chat
 from moot_services.standin.rules import Exchange, only, require, sign
 from moot_services.standin.script import Json, Say
@@ -30,10 +30,11 @@ class Responses(Exchange):
         body, ask = self.body, self.ask
         only(body, PARAMETERS)
         self.limit(body.get("max_output_tokens"), least=16)
-        require(len(body.get("prompt_cache_key", "")) <= 64, "Invalid 'prompt_cache_key': string too long.")
-        ask.system, ask.effort = body.get("instructions") or "", body.get("reasoning", {}).get("effort")
+        self.gpt_options()
+        ask.effort = body.get("reasoning", {}).get("effort")
         for tool in body.get("tools", ()):
             self.tool(tool["name"], tool.get("description", ""), tool["parameters"], strict=tool.get("strict"))
+        ask.system = self.add("system", body.get("instructions"))
         self.choose(body.get("tool_choice"))
         if shape := body.get("text", {}).get("format"):
             require(shape.get("name"), "Missing required parameter: 'text.format.name'.")
@@ -46,11 +47,14 @@ class Responses(Exchange):
                 continue
             for item in run:
                 if item.get("type") == "function_call_output":
-                    self.result(item["call_id"], rules.text_of(item["output"]))
+                    self.result(item["call_id"], item["output"])
                 elif item["role"] == "user":
-                    self.user(rules.text_of(item["content"]))
+                    self.user(item["content"])
                 else:
-                    ask.system += rules.text_of(item["content"])
+                    ask.system += self.add("system", item["content"])
+
+    def plan(self) -> cache.Plan:
+        return self.gpt_plan(self.body.get("text"))
 
     def _assistant(self, items: list[Json]) -> None:
         self.assistant()
@@ -62,6 +66,7 @@ class Responses(Exchange):
                 require("encrypted_content" in item, "Item not found. Items are not persisted when `store` is false.")
                 verified = item["encrypted_content"] == sign(item["id"], summary)
                 require(verified, f"The encrypted content for item {item['id']} could not be verified.")
+                self.add("reply", "", item)
                 thought = True
                 continue
             if rules.came_with_reasoning(item.get("call_id") or item.get("id", "")):
@@ -69,10 +74,10 @@ class Responses(Exchange):
                 require("call_id" in item or "phase" in item, "A message was provided without its 'phase'.")
             if item.get("type") == "function_call":
                 self.awaited.append(item["call_id"])
-            self.characters += len(item.get("arguments") or rules.text_of(item.get("content")))
+            self.add("reply", item.get("arguments") or rules.text_of(item.get("content")), item)
 
-    def answer(self, say: Say) -> None:
-        super().answer(say)
+    def answer(self, say: Say, visit: cache.Visit | None) -> None:
+        super().answer(say, visit)
         self.sequence = itertools.count()
         id = rules.new_id("rs")
         summary = [{"type": "summary_text", "text": say.reasoning}] if say.reasoning else []

@@ -1,6 +1,6 @@
 """What the four formats share: the checks that real services make, and the outline of an exchange.
 
-The stand-in keeps no state between requests. Reasoning is signed with a hash, and a tool call's id says whether
+The checks keep no state between requests. Reasoning is signed with a hash, and a tool call's id says whether
 reasoning came with it, so each request carries all that is needed to tell that some was dropped or changed.
 """
 
@@ -12,6 +12,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator
 from typing import Any, ClassVar
 
+from moot_services.standin import cache
+from moot_services.standin.cache import Block, Kind, Plan, Visit
 from moot_services.standin.script import Ask, Json, Model, Say, Stop
 
 _SCHEMA_WORDS = {
@@ -19,6 +21,11 @@ _SCHEMA_WORDS = {
     *("properties", "required", "additionalProperties", "$ref", "$defs"),
 }
 _REASONED = "R"
+# A breakpoint with a longer life is refused, since its higher premium has no place in `Ask.billed`.
+_MARKS = {
+    "cache_control": ({"type": "ephemeral"}, {"type": "ephemeral", "ttl": "5m"}),
+    "prompt_cache_breakpoint": ({"mode": "explicit"}, {"mode": "explicit", "ttl": "30m"}),
+}
 
 
 class Rejected(Exception):
@@ -81,11 +88,12 @@ class Exchange(ABC):
     api: ClassVar[str]
     named_events: ClassVar[bool] = False  # each event has an `event:` line
     too_long: ClassVar[str]
+    mark: str | None = None  # the field that sets a breakpoint, if this model has any
 
     def __init__(self, body: Json, model: Model, name: str) -> None:
         self.body, self.model = body, model
         self.ask = Ask(self.api, name, body=body)
-        self.characters = 0  # of the prompt, beside those in `ask`
+        self.blocks: list[Block] = []  # the prompt as the model reads it: tools, system prompt, messages
         self.awaited: list[str] = []  # calls that have no result yet
 
     def check(self) -> Ask:
@@ -93,7 +101,6 @@ class Exchange(ABC):
         ask = self.ask
         require(not self.awaited, f"Tool calls were found without results immediately after: {self.awaited}.")
         require(ask.texts, "At least one user message is required.")
-        ask.prompt = ask.texts[0]
         if ask.schema is not None:
             require(ask.schema.get("type") == "object", "Invalid schema: the root must be an object.")
             check_schema(ask.schema)
@@ -103,11 +110,29 @@ class Exchange(ABC):
             except ValueError:
                 ask.schema = None
         require(ask.effort in (None, *self.model.efforts), f"{ask.model} does not support the effort {ask.effort!r}.")
-        self.characters += sum(map(len, (ask.system, *ask.texts, *ask.results)))
+        marks = sum(block.marked for block in self.blocks) + ("cache_control" in self.body)
+        capped = self.mark == "cache_control" and "gemini" not in self.model.id
+        require(marks <= 4 or not capped, "A maximum of 4 blocks with cache_control may be provided.")
+        if self.marked({"cache_control": self.body["cache_control"]} if "cache_control" in self.body else {}):
+            self.blocks[-1].marked = True
+        self.characters = sum(len(block.text) for block in self.blocks)
         if (tokens := self.characters // 4) > self.model.context_window:
             message = self.too_long.format(tokens=tokens, window=self.model.context_window)
             raise Rejected(message, code="context_length_exceeded")
         return ask
+
+    def marked(self, part: Json) -> bool:
+        for name in part.keys() & _MARKS:
+            require(name == self.mark, f"Unsupported parameter: '{name}' is not supported on this model.")
+            require(part[name] in _MARKS[name], f"Invalid '{name}': only the default lifetime is taken.")
+        return self.mark in part
+
+    def add(self, kind: Kind, content: str | list[Json] | None, identity: Any = None) -> str:
+        """Adds a block for each part of a message, and returns their text."""
+        parts = [{"text": content}] if isinstance(content, str) else content or []
+        for number, part in enumerate(parts, 1):
+            self.blocks.append(Block(kind, part.get("text", ""), identity, self.marked(part), number == len(parts)))
+        return text_of(parts)
 
     def tool(self, name: str, description: str, parameters: Json, *, strict: Any = False) -> None:
         require(self.model.tools, f"{self.ask.model} does not support tools.")
@@ -117,7 +142,7 @@ class Exchange(ABC):
         if strict:
             check_schema(parameters, name)
         self.ask.tools.append(name)
-        self.characters += len(name) + len(description) + len(json.dumps(parameters))
+        self.add("tool", name + description + json.dumps(parameters), strict)
 
     def choose(self, choice: Any) -> None:
         require(choice in (None, "auto", "none"), "A forced tool choice is not supported by this model.")
@@ -128,28 +153,47 @@ class Exchange(ABC):
         most = self.model.max_output_tokens
         require(tokens is None or least <= tokens <= most, f"The output limit must be from {least} to {most}.")
 
-    def user(self, text: str) -> None:
+    def user(self, content: str | list[Json]) -> None:
+        text = self.add("user", content)
         require(not self.awaited, f"Tool calls were found without results immediately after: {self.awaited}.")
         require(text.strip(), "Text content must not be empty.")
         self.ask.texts.append(text)
+        if not self.ask.replies:
+            self.ask.prompt += f"\n\n{text}" if self.ask.prompt else text
 
     def assistant(self) -> None:
         require(not self.awaited, f"Tool calls were found without results immediately after: {self.awaited}.")
         self.ask.replies += 1
 
-    def result(self, call: str, text: str) -> None:
+    def result(self, call: str, content: str | list[Json] | None) -> None:
         require(call in self.awaited, f"No tool call was found for the result with the id {call!r}.")
         self.awaited.remove(call)
-        self.ask.results.append(text)
+        self.ask.results.append(self.add("result", content or "", call))
 
-    def answer(self, say: Say) -> None:
+    def gpt_options(self) -> None:
+        """Checks OpenAI's cache parameters, and allows its breakpoints on the models that have them."""
+        require(len(self.body.get("prompt_cache_key", "")) <= 64, "Invalid 'prompt_cache_key': string too long.")
+        if cache.GPT_WITH_BREAKPOINTS.match(self.model.id):
+            self.mark, options = "prompt_cache_breakpoint", self.body.get("prompt_cache_options", {})
+            only(options, ("mode",), "prompt_cache_options.")
+            require(options.get("mode") in (None, "implicit", "explicit"), "Invalid 'prompt_cache_options.mode'.")
+        else:
+            require("prompt_cache_options" not in self.body, "'prompt_cache_options' is not supported on this model.")
+
+    def gpt_plan(self, answer_format: Any) -> Plan:
+        settings = [self.body.get("prompt_cache_key"), answer_format, self.ask.effort]  # but not the tool choice
+        implicit = self.body.get("prompt_cache_options", {}).get("mode") != "explicit"
+        return cache.gpt(self.blocks, self.model.id, settings, implicit=implicit)
+
+    def answer(self, say: Say, visit: Visit | None) -> None:
         self.say = say
         self.text = f"```json\n{say.text}\n```" if "fence" in say.quirks else say.text
         self.calls = [(name, given if isinstance(given, str) else json.dumps(given)) for name, given in say.calls]
         self.stop: Stop = say.stop or ("tools" if say.calls else "done")
         self.served = say.served_model or self.model.id
         written = len(say.text) + len(say.reasoning) + sum(len(arguments) for _, arguments in self.calls)
-        tokens = say.tokens or (self.characters // 4 + 1, written // 4 + 1)
+        cached = (visit.read, visit.written) if visit else ()
+        tokens = say.tokens or (self.characters // 4 + 1, written // 4 + 1, *cached)
         self.input, self.output, self.cache_read, self.cache_write = (*tokens, 0, 0)[:4]
 
     def counted(self, field: str, usage: Json) -> Json:
@@ -157,6 +201,10 @@ class Exchange(ABC):
 
     @abstractmethod
     def read(self) -> None: ...
+
+    @abstractmethod
+    def plan(self) -> Plan | None:
+        """What the provider's cache does with this request."""
 
     @abstractmethod
     def whole(self) -> Json:

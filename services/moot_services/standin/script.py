@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 Json = dict[str, Any]
 Stop = Literal["done", "tools", "paused", "truncated", "refused", "overflow", "malformed"]
@@ -34,12 +34,21 @@ class Model:
     tools: bool = True
 
 
+class Billed(NamedTuple):
+    """One call's tokens. `input` includes the cache reads and writes."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
 @dataclass
 class Ask:
     api: str  # anthropic, responses, gemini or chat
     model: str
     system: str = ""
-    prompt: str = ""  # the first user text
+    prompt: str = ""  # the user texts before the first reply, with a blank line between them
     texts: list[str] = field(default_factory=list)  # all user texts
     results: list[str] = field(default_factory=list)  # of tool calls, in order
     replies: int = 0  # assistant messages so far
@@ -50,6 +59,7 @@ class Ask:
     effort: str | None = None
     headers: dict[str, str] = field(default_factory=dict, repr=False)  # names in lower case
     hung_up: Callable[[], bool] = field(default=lambda: False, repr=False)  # whether the client has closed its socket
+    billed: Billed = field(default_factory=Billed)  # set when the response starts; nothing for a call that is refused
 
 
 @dataclass(frozen=True)

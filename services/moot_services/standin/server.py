@@ -7,7 +7,7 @@ import socket
 import threading
 import time
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler
 from socketserver import ThreadingTCPServer
@@ -15,8 +15,9 @@ from typing import Any, Self
 from urllib.parse import unquote
 
 from moot_services.standin import anthropic, chat, gemini, responses
+from moot_services.standin.cache import Cache
 from moot_services.standin.rules import Exchange, Rejected
-from moot_services.standin.script import Ask, Json, Model, Say, Script
+from moot_services.standin.script import Ask, Billed, Json, Model, Say, Script
 
 CALLS: dict[str, type[Exchange]] = {
     "/v1/messages": anthropic.Anthropic,
@@ -33,6 +34,8 @@ class StandIn:
 
     `pages` maps a path to the JSON that it answers with, or to None for a 404, ahead of the usual routes. With it the
     stand-in can pass for a server that has look-ups of its own, or lacks the usual ones.
+
+    With `caching`, usage follows each provider's cache rules. Entries expire by `clock`, or at `cache.clear()`.
     """
 
     def __init__(
@@ -44,6 +47,8 @@ class StandIn:
         record: bool = True,
         port: int = 0,
         pages: dict[str, Any] | None = None,
+        caching: bool = False,
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.script = script
         self.models = [Model(model) if isinstance(model, str) else model for model in models]
@@ -51,6 +56,8 @@ class StandIn:
         self.record = record
         self.port = port
         self.pages = pages or {}
+        self.caching = caching
+        self.cache = Cache(clock)
         self.asks: list[Ask] = []  # the calls that reached the script
         self.rejections: list[str] = []  # why each other call was refused, and each exception of the script
         self._server: _Server | None = None
@@ -187,11 +194,16 @@ class _Handler(BaseHTTPRequestHandler):
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             raise Rejected(f"The request body is malformed ({type(error).__name__}: {error}).") from None
         ask.headers, ask.hung_up = {name.lower(): value for name, value in self.headers.items()}, self._hung_up
+        visit = None
+        if standin.caching and (plan := exchange.plan()):
+            keys = (ask.headers.get(name) for name in ("x-goog-api-key", "x-api-key", "authorization"))
+            account = next(filter(None, keys), "").removeprefix("Bearer ")
+            visit = standin.cache.visit(f"{account} {exchange.model.id}", plan)
         if standin.record:
             standin.asks.append(ask)
         try:
             say = standin.script(ask)
-            exchange.answer(say)
+            exchange.answer(say, visit)
         except Exception:  # a 400, so that nobody retries it
             raise Rejected(f"The script failed: {traceback.format_exc(limit=-1)}") from None
 
@@ -199,7 +211,11 @@ class _Handler(BaseHTTPRequestHandler):
         streamed = streamed and "unstreamed" not in say.quirks
         if "html" in say.quirks or say.status != 200 or (say.error and not streamed):
             self._fail(api, say)
-        elif streamed:
+            return
+        ask.billed = Billed(exchange.input, exchange.output, exchange.cache_read, exchange.cache_write)
+        if visit:
+            standin.cache.keep(visit)
+        if streamed:
             self._stream(exchange, say)
         else:
             self._send(200, exchange.whole())

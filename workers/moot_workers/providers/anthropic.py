@@ -5,7 +5,8 @@ from urllib.parse import quote
 
 import httpx2
 
-from moot_workers.providers import catalog, local, reader
+from moot.models import Profile
+from moot_workers.providers import caching, catalog, local, reader
 from moot_workers.providers.base import NO_KEY, Provider
 from moot_workers.providers.catalog import Found, size
 from moot_workers.providers.reader import Reader, count
@@ -23,7 +24,6 @@ STOPS: dict[str, Stop] = {
     "schema_enforcement_failed": "malformed",
 }
 DELTAS = {"thinking_delta": "thinking", "signature_delta": "signature", "input_json_delta": "partial_json"}
-BREAKPOINT = {"type": "ephemeral"}
 
 
 class AnthropicReader(Reader):
@@ -121,7 +121,11 @@ class Anthropic(Provider):
         )
         return response
 
+    def answer_now_loses_cache(self, profile: Profile) -> bool:
+        return not profile.local
+
     def body(self, request: Request) -> Json:
+        marks = caching.claude_marks(request)
         body: Json = {"model": request.profile.model, "max_tokens": reader.output_limit(request), "stream": True}
         if tools := reader.offered_tools(request):
             body["tools"] = [
@@ -130,14 +134,14 @@ class Anthropic(Provider):
             if request.answer_now:
                 body["tool_choice"] = {"type": "none"}
         if (system := reader.system_prompt(request)).strip():
-            body["system"] = [{"type": "text", "text": system, "cache_control": BREAKPOINT}]
+            body["system"] = [{"type": "text", "text": system} | marks.get(caching.SYSTEM, {})]
         if "adaptive_thinking" in request.profile.quirks:
             body["thinking"] = {"type": "adaptive"}
         if effort := reader.effort(request):
             body["output_config"] = {"effort": effort}
         if reader.enforces_schema(request):
             body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": request.schema}
-        body["messages"] = _messages(request)
+        body["messages"] = _messages(request, marks)
         return body
 
     def listing(self) -> dict[str, Json] | None:
@@ -180,9 +184,9 @@ def _supported(capabilities: Json, *path: str) -> bool:
     return bool(capabilities.get("supported"))
 
 
-def _messages(request: Request) -> list[Json]:
+def _messages(request: Request, marks: dict[int, Json]) -> list[Json]:
     messages: list[Json] = []
-    for message in request.messages:
+    for at, message in enumerate(request.messages):
         if isinstance(message, Echo):
             role, blocks = "assistant", loads(message.raw)
         elif isinstance(message, ToolResult):
@@ -190,12 +194,10 @@ def _messages(request: Request) -> list[Json]:
             role, blocks = "user", [result | {"is_error": True} if message.failed else result]
         else:
             role, blocks = "user", [{"type": "text", "text": reader.filled(message.text)}]
+        if at in marks:
+            blocks[-1] |= marks[at]
         if messages and messages[-1]["role"] == role == "user":
             messages[-1]["content"] += blocks
         elif blocks:
             messages.append({"role": role, "content": blocks})
-    # The last breakpoint writes this call's prefix. The one before finds the previous call's, which may lie further
-    # back than the 20 blocks that the cache searches.
-    for sent in [sent for sent in messages if sent["role"] == "user"][-2:]:
-        sent["content"][-1]["cache_control"] = BREAKPOINT
     return messages

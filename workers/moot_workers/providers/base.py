@@ -5,6 +5,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import httpx2
@@ -44,6 +45,8 @@ class Provider(ABC):
         self.load()
         if cancelled.is_set():
             raise Cancelled("the call was cancelled")
+        if not request.insist and request.cache == "all" and self.answer_now_loses_cache(request.profile):
+            request = replace(request, answer_now=False)
         body = dumps(self.body(request))
         return transport.run(lambda say: self._call(request, body, say), on_text, cancelled)
 
@@ -63,7 +66,21 @@ class Provider(ABC):
             raise self._misshapen(error, billable=False) from error
         return offered if self.endpoint.config.models is None else list(self.endpoint.config.models)
 
+    def light_models(self, profile: Profile, min_reasoning: int = catalog.LIGHT_REASONING) -> list[str]:
+        """The ids of the models that could make this seat's light moves for less, the cheapest first."""
+        if profile.local or self.endpoint.name not in catalog.WITH_LIGHT_MODELS:
+            return []
+        try:
+            offered = self.offer()
+        except (ProviderError, *_MISSHAPEN):
+            return []
+        return catalog.lighter(self.endpoint, profile, offered, min_reasoning)
+
     # What an adapter provides
+
+    def answer_now_loses_cache(self, profile: Profile) -> bool:
+        """Whether the tool choice, or a schema that comes with it, is part of the cached prefix."""
+        return False
 
     def headers(self) -> dict[str, str]:
         return {"authorization": f"Bearer {self.endpoint.key}"} if self.endpoint.key else {}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from moot.config import Endpoint, ModelConfig
-from moot.models import Effort, Price, Profile
+from moot.models import Effort, Price, Profile, Tokens
 from moot.shapes import suggest
 from moot_workers.providers import prices
 from moot_workers.providers.types import ProviderError
@@ -33,6 +33,19 @@ _LINES = (
     r"claude-haiku-[\d.-]+",
     r"gpt-[\d.]+-luna",
 )
+# How well a family of models reasons, from its maker's own tiers. A pattern fits a whole id, without vendor or date,
+# so previews of small models, fine-tunes and variants such as `:free` have no level.
+_REASONING = {
+    5: r"claude-(opus|fable|mythos)-[\d.-]+|gpt-[\d.]+-astra|gemini-[\d.]+-(argon|carbon)",
+    4: r"claude-sonnet-[\d.-]+|gpt-[\d.]+-(sol|terra)|gpt-5(\.\d)?|gemini-[3-9][\d.]*-(neon|pro(-preview)?)",
+    3: r"claude-haiku-[\d.-]+|gpt-[\d.]+-luna|gpt-5[\d.]*-mini|gemini-[3-9][\d.]*-(hydrogen|flash)|gemini-2\.5-pro",
+    2: r"gpt-5[\d.]*-nano|gpt-4\.1(-mini)?|gpt-4o|gemini-2\.5-flash|gemini-[3-9][\d.]*-flash-lite",
+    1: r"gpt-4\.1-nano|gpt-4o-mini|gemini-2\.[05]-flash-lite",
+}
+LIGHT_REASONING = 3
+WITH_LIGHT_MODELS = ("anthropic", "openai", "gemini", "openrouter")
+_LIGHT_MOVE = Tokens(input=8_000, output=800)  # the call whose cost ranks the models
+_DATE = re.compile(r"-20\d\d-?\d\d-?\d\d$")
 _NOT_FOR_CHAT = re.compile(
     r"embed|rerank|whisper|transcribe|audio|realtime|moderation|image|dall-e|davinci|babbage|computer-use"
     r"|deep-research|search-(preview|api)|turbo-instruct|\b(tts|live|sora|veo|aqa|lyria)\b",
@@ -91,6 +104,29 @@ def best_first(ids: Iterable[str]) -> list[str]:
 
 def _version(id: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", id) if len(number) < 4]  # longer ones are dates
+
+
+def reasoning(model: str) -> int:
+    """From 1 to 5, or 0 for a model of no known family."""
+    name = _DATE.sub("", model.rpartition("/")[2].lower())
+    return next((level for level, families in _REASONING.items() if re.fullmatch(families, name)), 0)
+
+
+def lighter(endpoint: Endpoint, seat: Profile, offered: Iterable[str], min_reasoning: int) -> list[str]:
+    """The allowed models of the seat's own vendor that reason well enough and are known to cost less."""
+    own = prices.cost(seat, _LIGHT_MOVE, None)
+    vendor, models = seat.resolved.lstrip("~").rpartition("/")[0], endpoint.config.models
+    costs: dict[str, float] = {}
+    for id in offered:
+        name = id if models is None else named(id, models)
+        if name and id.rpartition("/")[0] == vendor and reasoning(id) >= max(min_reasoning, 1):
+            cost = prices.cost(profile(endpoint, Found(name, id), allowed(endpoint, name)[1]), _LIGHT_MOVE, None)
+            if cost is not None and own is not None and cost < own:
+                costs[name] = cost
+    # A dated id beside its alias is the same model again.
+    distinct = [name for name in costs if not (_DATE.search(name) and _DATE.sub("", name) in costs)]
+    newest_first = sorted(distinct, key=_version, reverse=True)
+    return sorted(newest_first, key=lambda name: (costs[name], -reasoning(name)))
 
 
 def by_id(entries: Iterable[Json], key: str = "id") -> dict[str, Json]:

@@ -1,9 +1,11 @@
 """Chat Completions, as the many OpenAI-compatible servers speak it."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from moot_workers.providers import reader
+from moot.models import Profile
+from moot_workers.providers import caching, reader
 from moot_workers.providers.catalog import Found
 from moot_workers.providers.compatible import Compatible
 from moot_workers.providers.reader import Reader, Reported, count
@@ -142,16 +144,21 @@ class Chat(Compatible):
         found.efforts = tuple(level for level in found.efforts if level != "max")  # which only Responses takes
         return found
 
+    def answer_now_loses_cache(self, profile: Profile) -> bool:
+        return "openrouter" in profile.quirks and bool(re.match(r"~?(anthropic/|openai/|google/gemini)", profile.model))
+
     def body(self, request: Request) -> Json:
         quirks = request.profile.quirks
         body: Json = {"model": request.profile.model, "stream": True, "stream_options": {"include_usage": True}}
         if "openai" in quirks:
-            body |= {
-                "max_completion_tokens": reader.output_limit(request),
-                "prompt_cache_key": reader.cache_key(request),
-            }
+            body |= {"max_completion_tokens": reader.output_limit(request), **caching.key(request)}
         else:
             body["max_tokens"] = reader.output_limit(request)
+        body |= caching.gpt_options(request)
+        if "openrouter" in quirks:
+            body |= caching.key(request, "session_id")  # which keeps the calls at one of the model's hosts
+        if "llama_cpp" in quirks:
+            body["cache_prompt"] = request.cache != "off"
         if tools := reader.offered_tools(request):
             body["tools"] = [
                 {
@@ -172,16 +179,27 @@ class Chat(Compatible):
 
 
 def _messages(request: Request) -> list[Json]:
-    """Neighbours with one role are merged, since many chat templates insist that the roles alternate."""
-    messages: list[Json] = [{"role": "system", "content": reader.filled(reader.system_prompt(request))}]
-    for message in request.messages:
+    """Neighbouring user texts are merged, since many chat templates insist that the roles alternate.
+
+    For a model with breakpoints they are not, since its cache matches only where a text ends.
+    """
+    quirks = request.profile.quirks
+    merge = "claude_cache" not in quirks and "gpt_cache" not in quirks
+    marks = caching.claude_marks(request) if "claude_cache" in quirks else caching.gpt_marks(request)
+
+    def content(at: int, text: str) -> str | list[Json]:
+        text = reader.filled(text)
+        return text if merge else [{"type": "text", "text": text} | marks.get(at, {})]
+
+    messages: list[Json] = [{"role": "system", "content": content(caching.SYSTEM, reader.system_prompt(request))}]
+    for at, message in enumerate(request.messages):
         if isinstance(message, Echo):
             if echo := loads(message.raw):
                 messages.append(echo)
         elif isinstance(message, ToolResult):
-            messages.append({"role": "tool", "tool_call_id": message.call.id, "content": reader.filled(message.text)})
-        elif messages[-1]["role"] == "user":
+            messages.append({"role": "tool", "tool_call_id": message.call.id, "content": content(at, message.text)})
+        elif merge and messages[-1]["role"] == "user":
             messages[-1]["content"] += f"\n\n{message.text}"
         else:
-            messages.append({"role": "user", "content": reader.filled(message.text)})
+            messages.append({"role": "user", "content": content(at, message.text)})
     return messages

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import httpx2
 
 from moot.models import Effort, Price
-from moot_workers.providers import catalog, local, prices
+from moot_workers.providers import caching, catalog, local, prices
 from moot_workers.providers.base import NO_KEY, Provider
 from moot_workers.providers.catalog import EFFORTS, Found, size
 from moot_workers.providers.types import ProviderError
@@ -102,7 +102,7 @@ class Compatible(Provider):
             if not found.window and (total := prices.context_window("openai", found.resolved)):
                 # These models keep room for their longest output, however little is asked for.
                 found.window = total - output if found.resolved.startswith("gpt-") and found.efforts else total
-            found.quirks.append("sees_schema")
+            found.quirks += ["sees_schema", *caching.quirks(found.resolved)]
         if openai:
             found.quirks.append("openai")
         elif self.host == "api.deepseek.com":
@@ -116,7 +116,7 @@ class Compatible(Provider):
         top = entry.get("top_provider") or {}
         found.window = size(top.get("context_length"), found.window)
         found.output = size(top.get("max_completion_tokens"), found.output)
-        found.quirks.append("openrouter")
+        found.quirks += ["openrouter", *caching.quirks(found.resolved)]
         if (takes := entry.get("supported_parameters")) is not None:
             found.tools = "tools" in takes
             found.efforts = EFFORTS[:3] if "reasoning" in takes else ()

@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 import httpx2
 
+from moot.models import Profile
 from moot_workers.providers import catalog, reader
 from moot_workers.providers.base import NO_KEY, Provider
 from moot_workers.providers.catalog import EFFORTS, Found, size
@@ -87,6 +88,9 @@ class Gemini(Provider):
         request.data, request.timeout = body, timeout
         response: httpx2.Response = (await api._async_request_once(request, stream=True)).response_stream
         return response
+
+    def answer_now_loses_cache(self, profile: Profile) -> bool:
+        return True  # Google does not say so of its implicit cache, but its named caches include the tool choice
 
     def body(self, request: Request) -> Json:
         config: Json = {"maxOutputTokens": reader.output_limit(request)}

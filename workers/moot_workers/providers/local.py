@@ -38,6 +38,7 @@ def llama_cpp(provider: Provider, found: Found) -> None:
     props = provider.look_up(f"{_root(provider)}/props?model={quote(found.model, safe='')}") or {}  # checks the key
     found.window = size(props.get("default_generation_settings", {}).get("n_ctx"))
     found.concurrency = size(props.get("total_slots")) or 1
+    found.quirks.append("llama_cpp")
     if (can := props.get("chat_template_caps")) is not None:
         found.tools = bool(can.get("supports_tools") or can.get("supports_tool_calls"))
     _note_if_small(found, "start llama-server with a larger -c")

@@ -28,6 +28,11 @@ def cost(profile: Profile, tokens: Tokens, served_model: str | None) -> float | 
     return _listed(entry, tokens) if entry else None
 
 
+def uncached(profile: Profile, tokens: Tokens, served_model: str | None) -> float | None:
+    """What the same call costs with no cache. For a call that mostly wrote to the cache, this is less than `cost`."""
+    return cost(profile, Tokens(input=tokens.input, output=tokens.output), served_model)
+
+
 def ceiling(profile: Profile, input_tokens: int, output_tokens: int) -> float | None:
     """The most that a call of this size can cost: nothing is read from the cache, and all of it may be written."""
     plain = cost(profile, Tokens(input=input_tokens, output=output_tokens), None)

@@ -1,6 +1,5 @@
 """What the four adapters share in writing a request and in reading its reply."""
 
-import hashlib
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -41,11 +40,6 @@ def system_prompt(request: Request) -> str:
         return request.system
     rule = "Your final answer is one JSON object, with nothing around it, that fits this JSON Schema:"
     return f"{request.system}\n\n{rule}\n{dumps(request.schema).decode()}"
-
-
-def cache_key(request: Request) -> str:
-    key = request.cache_key
-    return key if len(key) <= 64 else hashlib.sha256(key.encode()).hexdigest()  # OpenAI's limit
 
 
 def filled(text: str) -> str:

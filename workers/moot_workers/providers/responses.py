@@ -1,6 +1,6 @@
 """OpenAI's Responses API, without state on the server."""
 
-from moot_workers.providers import reader
+from moot_workers.providers import caching, reader
 from moot_workers.providers.compatible import Compatible
 from moot_workers.providers.reader import Reader, Reported, count
 from moot_workers.providers.types import Echo, Reply, Request, Stop, ToolResult
@@ -94,7 +94,8 @@ class Responses(Compatible):
             "store": False,
             "instructions": reader.system_prompt(request),
             "max_output_tokens": max(reader.output_limit(request), 16),  # the least that the API takes
-            "prompt_cache_key": reader.cache_key(request),
+            **caching.key(request),
+            **caching.gpt_options(request),
         }
         if tools := reader.offered_tools(request):
             body["tools"] = [
@@ -118,13 +119,16 @@ class Responses(Compatible):
                 "format": {"type": "json_schema", "name": "answer", "schema": request.schema, "strict": True}
             }
         items: list[Json] = []
-        for message in request.messages:
+        marks = caching.gpt_marks(request)
+        for at, message in enumerate(request.messages):
             if isinstance(message, Echo):
                 items += loads(message.raw)
             elif isinstance(message, ToolResult):
                 output = reader.filled(message.text)
                 items.append({"type": "function_call_output", "call_id": message.call.id, "output": output})
             else:
-                items.append({"role": "user", "content": reader.filled(message.text)})
+                text = reader.filled(message.text)
+                content = [{"type": "input_text", "text": text} | marks[at]] if at in marks else text
+                items.append({"role": "user", "content": content})
         body["input"] = items
         return body

@@ -25,6 +25,9 @@ class ToolCall:
 @dataclass(frozen=True)
 class UserText:
     text: str
+    # The member's other turns begin with the same system prompt, tools, schema and effort, and the same texts up to
+    # this one. It counts only for the texts that lead a request.
+    shared: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,11 @@ class Request:
     effort: Effort | None = None  # sent only if the profile lists it
     answer_now: bool = False  # the tools stay declared, but none may be called; the schema is enforced
     send_by: float = math.inf  # on the monotonic clock; past it, the call raises `Late` and is not sent
+    # all: the next call extends this one; prefix: none does, so only the shared texts are worth storing.
+    cache: Literal["off", "prefix", "all"] = "all"
+    # Without it, `answer_now` is left to the last message's words wherever enforcing it would lose the cached
+    # conversation. The reply may then stop for tools.
+    insist: bool = True
 
 
 # done: a final answer; tools: run `tool_calls`; paused: send again with this reply echoed. The rest are bad stops.

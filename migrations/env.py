@@ -2,6 +2,7 @@
 
 from alembic import context
 
+from moot.store import graph_schema  # noqa: F401  (it adds its tables)
 from moot.store.schema import metadata
 
 context.configure(connection=context.config.attributes["connection"], target_metadata=metadata)

@@ -9,7 +9,7 @@ from moot.errors import Conflict, NotFound
 from moot.operating import Caps
 from moot.snapshot import frames
 from moot.snapshot.seal import seal
-from moot.store import deletion, schema, snapshots
+from moot.store import deletion, graph_schema, schema, snapshots  # noqa: F401  (it adds its tables)
 from moot_services.standin import Say
 from tests.support.scripts import answer, check
 from tests.support.stack import FILES, PAIR, write

@@ -11,7 +11,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from moot import actions, celery_app
-from moot.store import schema
+from moot.store import graph_schema, schema  # noqa: F401  (it adds its tables)
 from moot.store.database import create_engine
 from moot_services.standin import Say
 from tests.support import stack

@@ -59,6 +59,10 @@ class Sql:
     def all(self, statement: str, /, **values: Any) -> list[Row]:
         return self._cursor.execute(statement, values).fetchall()
 
+    def binary(self, statement: str, /, **values: Any) -> list[Row]:
+        """Like `all`, for rows that are mostly bytes, which would otherwise travel as hex."""
+        return self._cursor.execute(statement, values, binary=True).fetchall()
+
     def first(self, statement: str, /, **values: Any) -> Row | None:
         return self._cursor.execute(statement, values).fetchone()
 

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Literal
 
 import regex
 
@@ -11,12 +12,14 @@ ENTITY_CHARS = 80
 ENTITY_WORDS = 4
 
 # What writers leave out at will: accents, Arabic and Hebrew vowels, and invisible hints. The marks of other scripts
-# spell the word, and so does the breve of a Cyrillic short i.
+# spell the word. So do Cyrillic ones, except for stress and the dots on e.
 _OPTIONAL = regex.compile(
-    r"(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}\u0640])\p{M}+|(?<=\p{Cyrillic})[\u0300\u0301\u0308]+"
+    r"(?<=[\p{Latin}\p{Greek}\p{Arabic}\p{Hebrew}\u0640])\p{M}+"
+    r"|(?<=[\p{Cyrillic}--[\u0413\u041a\u0433\u043a]]\p{M}?)[\u0300\u0301]|(?<=[\u0415\u0435])\u0308"
     r"|[[\p{Default_Ignorable_Code_Point}\u0640]--\u200b]",
     regex.V1,
 )
+_HEAP = regex.compile(r"([\p{M}\uff9e\uff9f]{30})[\p{M}\uff9e\uff9f]+")  # normalising marks takes quadratic time
 # Letters that Unicode does not take apart, and Arabic letters that are typed for one another.
 _PLAIN = str.maketrans(
     dict(zip("øłđħ\u0131\u0649\u06cc\u06a9\u0629\u0671", "oldhi\u064a\u064a\u0643\u0647\u0627", strict=True))
@@ -37,10 +40,7 @@ _SEAM = regex.compile(
 
 def terms(text: str) -> list[str]:
     """Every term of a text or a query, as often as it occurs. Nothing is stemmed, and no word is too common."""
-    if text.isascii():
-        runs = _ASCII_RUN.findall(text)
-    else:
-        runs = _RUN.findall(unicodedata.normalize("NFC", _OPTIONAL.sub("", unicodedata.normalize("NFKD", text))))
+    runs = _ASCII_RUN.findall(text) if text.isascii() else _RUN.findall(_bare(text))
     found = []
     for spaced, unspaced in runs:
         if unspaced:
@@ -50,6 +50,14 @@ def terms(text: str) -> list[str]:
         else:
             found += map(_fold, _identifier(spaced))
     return found
+
+
+def _normal(form: Literal["NFC", "NFKD"], text: str) -> str:
+    return unicodedata.normalize(form, _HEAP.sub(r"\1", text))
+
+
+def _bare(text: str) -> str:
+    return _normal("NFC", _OPTIONAL.sub("", _normal("NFKD", text)))
 
 
 def _fold(word: str) -> str:
@@ -74,7 +82,7 @@ def _pairs(run: str) -> list[str]:
 
 
 _TOKEN = regex.compile(
-    rf"\w+://\S+|(?P<word>{_NAME}(?:(?:[./-]|::){_NAME})*(?:\+\+|#)?)(?:['\u2019]\p{{L}}+)?|(?P<stop>[.!?:|\n])|[^\s*]",
+    rf"[a-z]{{2,12}}://\S+|(?P<word>{_NAME}(?:(?:[./-]|::){_NAME})*(?:\+\+|#)?)(?:['\u2019]\p{{L}}+)?|(?P<stop>[.!?:|\n])|[^\s*]",
     regex.V1,
 )
 _TECHNICAL = regex.compile(r"[^_]_|_[^_]|::|\p{Ll}\p{Lu}|\p{Lu}{2}\p{Ll}{2}|\w\w\.\p{L}|\p{L}{2}-?\d|/.*/|\+\+|#")
@@ -95,8 +103,8 @@ def entities(text: str) -> dict[str, str]:
     A lone word that opens a sentence is left out, since its capital says nothing.
     """
     found: dict[str, str] = {}
-    for label in _named(unicodedata.normalize("NFC", text)):
-        if len(label) <= ENTITY_CHARS and 1 < len(key := entity_key(label)) <= ENTITY_CHARS:
+    for label in _named(_normal("NFC", text)):
+        if 1 < len(label) <= ENTITY_CHARS and len(key := entity_key(label)) <= 2 * ENTITY_CHARS:
             found.setdefault(key, label)
             if len(found) == MOST_ENTITIES:
                 break
@@ -104,9 +112,8 @@ def entities(text: str) -> dict[str, str]:
 
 
 def entity_key(label: str) -> str:
-    """One key for `HTTP Client`, `HTTPClient` and `http_client`. It has no capitals, so it is never a claim's id."""
-    plain = unicodedata.normalize("NFC", _OPTIONAL.sub("", unicodedata.normalize("NFKD", label)))
-    return _fold(regex.sub(r"[\s_-]+", "", plain))
+    """One key for `HTTP Client`, `HTTPClient` and `http_client`."""
+    return "entity:" + _fold(regex.sub(r"[\s_-]+", "", _bare(label)))
 
 
 def _named(text: str) -> Iterator[str]:

@@ -14,7 +14,7 @@ from moot.errors import BadInput
 from moot.protocol.nodes import KEY_CHARS, SUMMARY_CHARS, Card, Edge, Found, Hit, Node, NodeType, Page, Ref
 from moot.protocol.terms import terms
 from moot.store.database import Database, Row, Sql
-from moot.text import one_line, storable
+from moot.text import one_line, printable, storable
 
 INDEXED_CHARS = 100_000  # of a node or a query. The rest of a body is kept, but no search finds it by that.
 QUERY_TERMS = 500  # a query with more distinct terms is cut to those that it uses most
@@ -101,7 +101,7 @@ def _hashed(text: str) -> Counter[bytes]:
 
 
 def _possible(names: Sequence[str]) -> bool:
-    return all(0 < len(name) <= KEY_CHARS and name.isprintable() for name in names)
+    return all(0 < len(name) <= KEY_CHARS and name == printable(name) for name in names)
 
 
 def _line(text: str | None) -> str | None:

@@ -157,7 +157,7 @@ def latency(database, asked, campaigns):
 
 
 def agreement(database, nodes, asked, campaigns):
-    """On our terms, the two must give the same scores. On its own words, bm25s also shows what our terms change."""
+    """On our terms, the two must give the same scores. On plain words, bm25s also shows what our terms change."""
     refs = [ref for ref in nodes if campaigns is None or ref.campaign_id in campaigns]
     places, texts = {ref: place for place, ref in enumerate(refs)}, [nodes[ref] for ref in refs]
     ranked = np.array([ref.key.startswith("N") for ref in refs])  # entities count, but twins make one hit

@@ -53,6 +53,7 @@ class ProviderConfig(ModelConfig):
     requests_per_minute: int | None = Field(default=None, ge=1)
     tokens_per_minute: int | None = Field(default=None, ge=1)
     timeout_seconds: float | None = Field(default=None, gt=0)
+    light_model: Annotated[str, StringConstraints(strip_whitespace=True)] | None = None  # for a debate's light moves
     retries: int = Field(default=4, ge=0, le=20)
 
     @field_validator("models", mode="before")

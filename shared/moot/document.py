@@ -33,6 +33,7 @@ class MemberView(Shape):
     scripted: bool
     failures: tuple[MemberFailure, ...]
     seat: str = "debater"
+    light_model: str | None = None  # that makes its light moves; each turn's result names the model that served it
     card: dict[str, Any] | None = None  # its A2A agent card
 
 

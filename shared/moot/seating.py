@@ -20,6 +20,7 @@ class Seat(Shape):
     scripted: bool = False
     profile: Profile
     turn_cost: CostRange | None = None  # in dollars, roughly
+    light: Profile | None = None  # the model that makes its light moves, if not its own
 
 
 class Seating(Shape):

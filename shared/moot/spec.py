@@ -146,6 +146,9 @@ class Debate(Strict):
     max_assignments: int = Field(default=24, ge=1, le=500)
     max_requests: int = Field(default=24, ge=0, le=500, description="Questions, reviews and delegations.")
     max_looks: int = Field(default=3, ge=1, le=100, description="Turns that an overseer takes during the work.")
+    light_moves: bool = Field(default=True, description="Challenges, positions and votes go to a cheaper model.")
+    light_min_reasoning: int = Field(default=3, ge=1, le=5, description="The least that such a model must have.")
+    skip_unchanged: bool = Field(default=True, description="Do not ask a debater again who has nothing new to read.")
 
     @field_validator("consensus", mode="before")
     @classmethod
@@ -172,6 +175,9 @@ class Spawn(Strict):
 class Graph(Strict):
     enabled: bool = Field(default=True, description="If not, members get the whole record in every prompt.")
     digest_chars: int = Field(default=6000, ge=500, le=10**6, description="Of the board, in a turn that has tools.")
+    council_recall: bool = Field(default=True, description="Show members what earlier campaigns found.")
+    prompt_cache: bool = True
+    reuse_checks: bool = Field(default=True, description="Take a stable result for the same files and environment.")
 
 
 class Spec(Strict):
@@ -180,6 +186,7 @@ class Spec(Strict):
     snapshot: Digest | None = None
     members: tuple[Member, ...] = Field(max_length=MAX_MEMBERS)
     chair: Name | None = Field(default=None, description="A member's name or model. The first member by default.")
+    council: Annotated[Name, AnyCase] | None = _optional(None, "A saved council, whose memory this campaign shares.")
     anonymous: bool = Field(default=True, description="Hide from each member who its peers are.")
     rounds: Rounds = Field(default_factory=Rounds)
     budget: Budget = Field(default_factory=Budget)
@@ -237,12 +244,12 @@ class Spec(Strict):
         return names
 
     @property
-    def council(self) -> dict[str, Member]:
+    def roster(self) -> dict[str, Member]:
         return dict(zip(self.names, self.members, strict=True))
 
     @property
     def debaters(self) -> tuple[str, ...]:
-        return tuple(name for name, member in self.council.items() if member.seat not in OVERSEERS)
+        return tuple(name for name, member in self.roster.items() if member.seat not in OVERSEERS)
 
     def called(self, word: str) -> list[str]:
         """The members with this name; or else with this address or model."""
@@ -261,6 +268,10 @@ class Spec(Strict):
             return next((name for name in found if name in debaters), found[0])
         known = [*self.names, *(member.model for member in self.members)]
         raise ValueError(f"the chair {self.chair!r} is not a member; {suggest(self.chair, known)}")
+
+    @property
+    def on_the_web(self) -> bool:
+        return self.kind == "debate" and (self.snapshot is None if self.web is None else self.web)
 
     @property
     def parallel(self) -> int | None:

@@ -9,12 +9,14 @@ from moot.shapes import suggest
 PROJECT = ("list", "read", "search")
 WEB = ("web_search", "web_fetch")
 CHALLENGING = ("challenge", "respond_to_challenge", "resolve_challenge")
-BOARD = ("read_board", "post_note", "write_artifact", "send_message")
+GRAPH = ("graph_query", "graph_read")
+BOARD = ("post_note", "write_artifact", "send_message")
 REQUESTS = ("ask_member", "request_review", "delegate")
 SPAWNING = ("spawn_agents", "convene_council")
 
 PLANNING = (*PROJECT, "run", "recall")
-NAMES = (*PLANNING, *WEB, "make_claim", *CHALLENGING, *BOARD, *REQUESTS, *SPAWNING, "await_agents", "add_step")
+DEBATING = ("graph_link", "make_claim", *CHALLENGING, *BOARD, *REQUESTS, *SPAWNING, "await_agents", "add_step")
+NAMES = (*PLANNING, *GRAPH, *WEB, *DEBATING)
 
 
 def _known(written: str) -> str:

@@ -95,7 +95,8 @@ def test_a_member_at_its_tool_call_limit_is_told_to_answer(moot, provider):
     moot.script(propose_bob=lambda ask: agreeable(ask) if ask.answer_now else Say(calls=[READ, READ]))
     campaign = moot.plan(("claude:ada", f"{provider}:bob"), limits={"tool_calls": 3})
     results = moot.asks("propose", "bob")[-1].results
-    assert ["return a + b" in result for result in results] == [True, True, True, False]
+    refused = 3 if provider in ("claude", "google") else 1  # these keep their cache if they are only asked at first
+    assert ["return a + b" in result for result in results] == [True] * 3 + [False] * refused
     assert campaign.state == "ready" and "reached the limit of 3 tool calls" in campaign.deliverable
 
 

@@ -101,6 +101,8 @@ class Moot:
     def convene(self, members=TRIO, *, project=False, **fields):
         snapshot = self.client.upload(seal(self.project)) if project else None
         given = {"kind": "debate", "question": "Is add() safe?", "snapshot": snapshot, "members": members, **fields}
+        # Debates with no project would recall those of other tests.
+        given["graph"] = {"council_recall": False, **given.get("graph", {})}
         return self.client.submit(Spec.model_validate(given))
 
     def debate(self, members=TRIO, **fields):

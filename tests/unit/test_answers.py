@@ -159,7 +159,8 @@ PASSAGES = st.builds(
 def test_what_is_fitted_fits_and_is_whole_or_marked(listed, room):
     passages = {f"P{n}": passage for n, passage in enumerate(listed)}
     with suppress(fitting.TooLarge):
-        text, cuts = fitting.fit(passages, room, fetchable=True)
+        blocks, cuts = fitting.fit(passages, room, fetchable=True)
+        text = "\n\n".join(blocks)
         assert len(text.encode()) <= room
         shown = {cut.ref: cut.shown for cut in cuts}
         for ref, passage in passages.items():

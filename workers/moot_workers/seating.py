@@ -1,17 +1,19 @@
 """Checks members before any spend: their keys, model ids and context windows, and the sandbox."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from moot.config import DEMO_PROVIDERS, Endpoint
-from moot.engine.inquiries import Checked, Response
+from moot.engine.inquiries import Checked, Priced, Response
 from moot.errors import BadInput, MootError
-from moot.models import Tokens
+from moot.models import Profile, Tokens
 from moot.seating import CostRange, Seat
 from moot.shapes import suggest
 from moot.spec import Member, Spec
 from moot_workers import providers
 from moot_workers.providers import prices
+from moot_workers.providers.types import ProviderError
 from moot_workers.tools import commands
 from moot_workers.turn.fitting import BYTES_PER_TOKEN
 from moot_workers.worker import Worker
@@ -19,8 +21,10 @@ from moot_workers.worker import Worker
 LEAST_CONTEXT = 8000  # the charter, the schema, the tools and room to answer take half of this
 
 # The calls in a turn and the tokens in a call, at each end of the cost range. They are rough: the cap is what binds.
-LIGHT_CALLS, LIGHT_CALL = 2, Tokens(input=6_000, output=800)
-HEAVY_CALLS, HEAVY_CALL = 10, Tokens(input=40_000, cache_read=32_000, output=1_200)
+SHORT_TURN = 2, Tokens(input=6_000, cache_read=3_000, output=500)
+LONG_TURN = 12, Tokens(input=40_000, cache_read=32_000, output=1_200)
+SHORT_CALL, LONG_CALL = (1, Tokens(input=2_000, output=200)), (1, Tokens(input=30_000, output=4_000))
+LIGHT_CHOICES = 3
 
 
 def check(worker: Worker, spec: Spec, members: tuple[int, ...]) -> Response:
@@ -31,7 +35,7 @@ def check(worker: Worker, spec: Spec, members: tuple[int, ...]) -> Response:
     checked, problems = [], []
     for n, attempt in attempts.items():
         try:
-            checked.append(_appraised(spec.members[n], attempt.result()))
+            checked.append(attempt.result())
         except MootError as error:
             problems.append(f"member {spec.members[n].address}: {error}")
     if problems:
@@ -41,7 +45,7 @@ def check(worker: Worker, spec: Spec, members: tuple[int, ...]) -> Response:
     return Response(checked=tuple(checked), sandbox=sandbox.result())
 
 
-def _seat(endpoints: dict[str, Endpoint], spec: Spec, name: str, member: Member) -> Seat:
+def _seat(endpoints: dict[str, Endpoint], spec: Spec, name: str, member: Member) -> Checked:
     endpoint = endpoints.get(member.provider)
     if endpoint is None:
         known = [name for name in endpoints if name not in DEMO_PROVIDERS]
@@ -59,7 +63,7 @@ def _seat(endpoints: dict[str, Endpoint], spec: Spec, name: str, member: Member)
         )
     if len((spec.question + (member.role or "")).encode()) > BYTES_PER_TOKEN * (window * 3 // 4 - LEAST_CONTEXT // 2):
         raise BadInput(f"the question is too long for its context window of {window:,} tokens; move detail into files")
-    return Seat(
+    seat = Seat(
         name=name,
         provider=member.provider,
         model=member.model,
@@ -69,13 +73,37 @@ def _seat(endpoints: dict[str, Endpoint], spec: Spec, name: str, member: Member)
         scripted=member.provider in DEMO_PROVIDERS,
         profile=profile,
     )
-
-
-def _appraised(member: Member, seat: Seat) -> Checked:
     notes = list(seat.profile.notes)
     if member.effort and not seat.effort:
         takes = f"only {', '.join(seat.profile.efforts)}" if seat.profile.efforts else "no effort setting"
         notes.append(f"it takes {takes}, so effort {member.effort} is not sent")
-    low, high = (prices.cost(seat.profile, tokens, None) for tokens in (LIGHT_CALL, HEAVY_CALL))
-    cost = None if low is None or high is None else CostRange(low=LIGHT_CALLS * low, high=HEAVY_CALLS * high)
-    return Checked(seat=seat, turn_cost=cost, notes=tuple(notes))
+    lights = _lights(endpoint, profile, spec) if spec.kind == "debate" and name in spec.debaters else []
+    return Checked(
+        seat=seat,
+        turn_cost=_range(profile, SHORT_TURN, LONG_TURN, cached=spec.graph.prompt_cache),
+        call_cost=_range(profile, SHORT_CALL, LONG_CALL),
+        lights=tuple(Priced(profile=light, call_cost=_range(light, SHORT_CALL, LONG_CALL)) for light in lights),
+        notes=tuple(notes),
+    )
+
+
+def _lights(endpoint: Endpoint, own: Profile, spec: Spec) -> list[Profile]:
+    provider, named = providers.connect(endpoint), endpoint.config.light_model
+    if not spec.debate.light_moves:
+        return []
+    if named:
+        try:
+            return [provider.profile(named)]
+        except ProviderError as error:
+            raise BadInput(f"config.toml: providers.{endpoint.name}.light_model: {error}") from error
+    found = []
+    for model in provider.light_models(own, spec.debate.light_min_reasoning)[:LIGHT_CHOICES]:
+        with suppress(ProviderError):
+            found.append(provider.profile(model))
+    return found
+
+
+def _range(profile: Profile, *ends: tuple[int, Tokens], cached: bool = True) -> CostRange | None:
+    price = prices.cost if cached else prices.uncached
+    low, high = (None if (cost := price(profile, tokens, None)) is None else calls * cost for calls, tokens in ends)
+    return None if low is None or high is None else CostRange(low=low, high=high)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from moot.bus.envelope import answer_message
-from moot.engine import inquiries, seating
+from moot.engine import inquiries, memory, seating
 from moot.engine.dispatch import Cause
 from moot.engine.runtime import Locked, Runtime
 from moot.engine.session import Session
@@ -16,7 +16,7 @@ from moot.protocol import ledger
 from moot.protocol.councils import PROTOCOLS
 from moot.protocol.record import ACTIVE, Finish, Move, Open, Record, State, Waiting
 from moot.seating import Seating
-from moot.store import campaigns, fleet, owners, turns
+from moot.store import campaigns, fleet, owners, turns, usage
 from moot.store.campaigns import Outcome, Papers
 from moot.store.database import Down
 
@@ -61,6 +61,8 @@ def _advance(locked: Locked, cause: Cause) -> None:
         return
 
     record = campaigns.record(locked.sql, row, papers)
+    if not record.phases:
+        record = replace(record, recalled=memory.enrol(locked, record))
     move: Move | None = None if row.parent else protocol.stalled(record)  # a sub-council never waits for the human
     if move is None:
         closing = bool(record.phases) and not record.phases[-1].closed
@@ -102,6 +104,10 @@ def lift_barrier(locked: Locked, record: Record, cause: Cause) -> Record:
                 command = claim.check.command if claim.check and claim.evidence else None
                 shown = claim.model_dump(include={"id", "member", "statement", "grade", "reason"})
                 locked.emit("claim.graded", **shown, command=command)
+        if locked.row.scope:
+            memory.learn(locked, PROTOCOLS[locked.row.kind].learn(record))
+        spent = usage.of_phase(locked.sql, record.id, phase.number)
+        locked.emit("debate.cost", phase=phase.name, round=phase.round, **spent)
         locked.emit("phase.closed", number=phase.number, name=phase.name, round=phase.round, by=cause)
     return record
 
@@ -133,6 +139,7 @@ def rest(locked: Locked, record: Record, end: Waiting | Finish, before: Outcome 
             deliverable=written.model_copy(update={"text": written.text.rstrip() + "\n"}),
         )
     state = end.state if isinstance(end, Finish) else "ready" if end.reason == "ready" else "needs_human"
+    memory.learn(locked, protocol.remember(record, state))
     _conclude(locked, state, outcome)
 
 

@@ -119,7 +119,7 @@ def reserve(locked: Locked, lease: Lease, quote: Quote, limits: ProviderLimits) 
         return delay
     if lease.slot_kept:
         turns.use_kept_slot(locked.sql, lease.turn_id)
-    calls.add(locked.sql, call)
+    calls.add(locked.sql, call, lease.summons.seat.profile.resolved)
     row.reserved_tokens += call.input_tokens + output
     row.reserved_cost += call.cost or 0
     locked.row.called_at = datetime.now(UTC)

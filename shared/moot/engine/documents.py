@@ -3,11 +3,12 @@
 from typing import Any
 
 from moot import document as views
-from moot import routing, tools
+from moot import routing
 from moot.bus import envelope
 from moot.document import Campaign, Listed, MemberFailure, MemberView, Page, PhaseView, TurnView
 from moot.protocol.councils import PROTOCOLS
 from moot.protocol.debate import seats
+from moot.protocol.planning import prompts
 from moot.protocol.record import ACTIVE, Record
 from moot.store import campaigns, fleet, owners, turns
 from moot.store.campaigns import CampaignRow
@@ -120,11 +121,11 @@ def _debate(record: Record) -> views.DebateView:
 def _member(record: Record, name: str) -> MemberView:
     spec, job = record.spec, record.floor.helpers.get(name)
     helper = job.task.helper if job else None
-    member, seat = spec.council[helper.like if helper else name], seats.seat(record, name) if record.seats else None
+    member, seat = spec.roster[helper.like if helper else name], seats.seat(record, name) if record.seats else None
     place, role = ("helper", helper.role) if helper else (member.seat, member.role)
-    allowed = seats.toolset(record, name) if spec.kind == "debate" else member.tools.filter(tools.PLANNING)
+    allowed = seats.toolset(record, name) if spec.kind == "debate" else prompts.toolset(spec, name)
     results = [(phase, t.result) for phase in record.phases for t in phase.turns if t.member == name and t.result]
-    served = [result.served_model for _, result in results if result.served_model]
+    served = [result.served_model for _, result in results if result.served_model and not result.light]
     return MemberView(
         name=name,
         provider=member.provider,
@@ -132,6 +133,7 @@ def _member(record: Record, name: str) -> MemberView:
         resolved_model=served[-1] if served else seat.profile.resolved if seat else None,
         role=role,
         seat=place,
+        light_model=seat.light.resolved if seat and seat.light and not helper else None,
         card=envelope.card(name, place, role, allowed),
         effort=member.effort,
         chair=name == record.spec.chair_name,

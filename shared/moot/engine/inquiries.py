@@ -8,6 +8,7 @@ from moot import routing
 from moot.engine.dispatch import Dispatcher
 from moot.engine.runtime import Runtime
 from moot.errors import BadInput, Unavailable
+from moot.models import Profile
 from moot.seating import CostRange, Seat, Survey
 from moot.shapes import Shape
 from moot.spec import Spec
@@ -25,9 +26,16 @@ class Inquiry(Shape):
     for_campaign: bool = False  # its batch is a campaign that waits for the answer
 
 
+class Priced(Shape):
+    profile: Profile
+    call_cost: CostRange | None  # of a single call without tools
+
+
 class Checked(Shape):
     seat: Seat
     turn_cost: CostRange | None
+    call_cost: CostRange | None = None
+    lights: tuple[Priced, ...] = ()  # that could make its light moves, the cheapest first
     notes: tuple[str, ...]
 
 

@@ -32,6 +32,7 @@ class Locked:
         self.dispatch = runtime.dispatch
         self.bus = runtime.bus
         self.events: list[str] = []
+        self.flashes: list[str] = []
         self.afterwards: list[Callable[[], None]] = first.afterwards if first else []
         self.family: dict[str, Locked] = first.family if first else {}
         self.family[row.id] = self
@@ -58,6 +59,10 @@ class Locked:
     def emit(self, kind: str, **data: Any) -> None:
         self.row.last_event += 1
         self.events.append(channel.encode(self.row.last_event, kind, data))
+
+    def flash(self, kind: str, **data: Any) -> None:
+        """An event that is published, but not stored."""
+        self.flashes.append(channel.encode(None, kind, data))
 
     def enter(self, state: State, reason: str | None = None) -> None:
         self.row.state = state
@@ -94,8 +99,8 @@ class Runtime:
         for act in locked.afterwards:
             act()
         for each in family:
-            if each.events:
-                self.bus.publish(each.row.id, each.events)
+            if lines := each.events + each.flashes:
+                self.bus.publish(each.row.id, lines)
 
     @contextmanager
     def campaign(self, campaign_id: str, owner: str | None = None) -> Iterator[Locked]:

@@ -4,11 +4,11 @@ from collections import defaultdict
 
 from moot import routing
 from moot.engine import inquiries
-from moot.engine.inquiries import Checked, Inquiry, Response
+from moot.engine.inquiries import Checked, Inquiry, Priced, Response
 from moot.engine.runtime import Runtime
 from moot.errors import BadInput
 from moot.protocol.councils import PROTOCOLS
-from moot.protocol.identity import QUORUM, distinct
+from moot.protocol.identity import QUORUM, distinct, identity
 from moot.seating import CostRange, Seating
 from moot.spec import Sandbox, Spec
 from moot.store import fleet, snapshots
@@ -49,15 +49,19 @@ def assemble(spec: Spec, responses: list[Response], project: bool) -> Seating:
         raise BadInput(lacking)
     by_name = {checked.seat.name: checked for response in responses for checked in response.checked}
     council = [by_name[name] for name in spec.names]
-    seats = tuple(checked.seat.model_copy(update={"turn_cost": checked.turn_cost}) for checked in council)
+    lights = _lights(council)
+    seats = tuple(
+        checked.seat.model_copy(update={"turn_cost": checked.turn_cost, "light": light.profile if light else None})
+        for checked, light in zip(council, lights, strict=True)
+    )
     debaters = [seat for seat in seats if seat.name in spec.debaters]
     if distinct(seat.profile.resolved for seat in debaters) < QUORUM:
-        addresses = " and ".join(spec.council[seat.name].address for seat in debaters)
+        addresses = " and ".join(spec.roster[seat.name].address for seat in debaters)
         raise BadInput(
             f"{addresses} are one model ({debaters[0].profile.resolved}), "
             f"and a council needs {QUORUM} distinct ones; seat another model"
         )
-    cost, notes = _cost(spec, council), _notes(council)
+    cost, notes = _cost(spec, council, lights), _notes(council)
     if lacking:
         notes.append("There is no sandbox, so no calculation can be rerun; quotes are still checked")
     if cost and cost.low > spec.budget.usd:
@@ -73,15 +77,31 @@ def assemble(spec: Spec, responses: list[Response], project: bool) -> Seating:
     )
 
 
-def _cost(spec: Spec, council: list[Checked]) -> CostRange | None:
-    low = high = 0.0
-    turns = PROTOCOLS[spec.kind].turns
-    for checked in council:
-        if checked.turn_cost is None:
-            return None
-        low += checked.turn_cost.low * turns(spec, checked.seat.name, False)
-        high += checked.turn_cost.high * turns(spec, checked.seat.name, True)
-    return CostRange(low=low, high=high)
+def _lights(council: list[Checked]) -> list[Priced | None]:
+    """No light model stands in for two distinct ones, or is another seat's own. The dearest seat chooses first."""
+    own = {checked.seat.name: identity(checked.seat.profile.resolved) for checked in council}
+    stands_for, chosen = {model: model for model in own.values()}, {}
+    for checked in sorted(council, key=lambda checked: -checked.call_cost.high if checked.call_cost else 0):
+        model = own[checked.seat.name]
+        for light in checked.lights:
+            name = identity(light.profile.resolved)
+            if name != model and stands_for.setdefault(name, model) == model:
+                chosen[checked.seat.name] = light
+                break
+    return [chosen.get(name) for name in own]
+
+
+def _cost(spec: Spec, council: list[Checked], lights: list[Priced | None]) -> CostRange | None:
+    ends = [0.0, 0.0]
+    for checked, light in zip(council, lights, strict=True):
+        for most in (False, True):
+            load = PROTOCOLS[spec.kind].load(spec, checked.seat.name, most)
+            priced = (checked.turn_cost, checked.call_cost, light.call_cost if light else checked.call_cost)
+            for number, cost in zip(load, priced, strict=True):
+                if cost is None:
+                    return None
+                ends[most] += number * (cost.high if most else cost.low)
+    return CostRange(low=ends[0], high=ends[1])
 
 
 def _notes(council: list[Checked]) -> list[str]:

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from moot.bus import envelope
+from moot.engine import memory
 from moot.engine.runtime import Locked
 from moot.engine.summoning import summon
-from moot.protocol.debate import argument, events, posts, prompts, seats, work
+from moot.protocol.debate import argument, events, knowledge, posts, prompts, seats, work
 from moot.protocol.debate.floor import Job
 from moot.protocol.debate.posts import POST, Post
 from moot.protocol.debate.secrecy import Concealer
@@ -41,6 +42,8 @@ class Session:
         row.posts += 1
         stored.add(locked.sql, row.id, row.posts, post)
         happened = events.take(self.record, post)
+        if row.scope:
+            memory.learn(locked, knowledge.of_post(self.record, post))
         if isinstance(post, posts.Said):
             locked.emit("message", **envelope.message(row.id, row.posts, post))
         for name in self._tasks_changed(post):
@@ -93,8 +96,8 @@ class Session:
         allowed = seats.toolset(self.record, task.by)
 
         def member(name: str) -> Member:
-            tools = Tools(allow=spec.council[name].tools.filter(allowed))
-            return spec.council[name].model_copy(update={"name": name, "tools": tools})
+            tools = Tools(allow=spec.roster[name].tools.filter(allowed))
+            return spec.roster[name].model_copy(update={"name": name, "tools": tools})
 
         chair = task.by if task.by in task.members else task.members[0]
         changes = {"question": task.instructions, "members": tuple(map(member, task.members)), "chair": chair}
@@ -106,7 +109,7 @@ class Session:
             secret=secrets.token_hex(),
         )
         name, row = f"{locked.row.id}{task.id.lower()}", locked.row
-        campaigns.add(locked.sql, name, row.owner, name, row.protocol_version, task.title, papers)
+        campaigns.add(locked.sql, name, row.owner, name, row.protocol_version, task.title, papers, row.scope)
         child = Session(locked.kin(name))
         child.locked.enter("queued")
         child.locked.request_advance()

@@ -9,7 +9,7 @@ from moot.protocol.councils import PROTOCOLS
 from moot.seating import Seating
 from moot.snapshot.manifest import digest
 from moot.spec import Spec
-from moot.store import campaigns, owners, snapshots
+from moot.store import audiences, campaigns, owners, snapshots
 from moot.store.campaigns import CampaignRow, Papers
 from moot.store.database import Sql
 from moot.text import one_line
@@ -52,7 +52,16 @@ def submit(runtime: Runtime, owner: str, spec: Spec, seating: Seating | None, ke
         if found is None:
             papers = Papers(spec=spec, charter=charter.current(spec.kind), seating=seating, secret=secrets.token_hex())
             title = one_line(spec.question, TITLE_WIDTH)
-            campaigns.add(sql, new_id, owner, _fingerprint(spec), PROTOCOLS[spec.kind].version, title, papers)
+            campaigns.add(
+                sql,
+                new_id,
+                owner,
+                _fingerprint(spec),
+                PROTOCOLS[spec.kind].version,
+                title,
+                papers,
+                audiences.own_scope(owner),
+            )
             if key:
                 campaigns.add_key(sql, owner, key, new_id)
         return campaigns.get(sql, found or new_id)

@@ -12,19 +12,26 @@ def summon(locked: Locked, record: Record, phase: str, errands: list[Errand], *,
     if not errands:
         return []
     row, spec = locked.row, record.spec
-    terms = {"phase": phase, "limits": spec.limits, "snapshot": spec.snapshot}
+    terms = {"phase": phase, "limits": spec.limits, "snapshot": spec.snapshot, "graph": spec.graph}
     sandbox = spec.sandbox if record.sandbox else Sandbox(read_only=True)
     summoned = [
-        Summons(seat=each.seat, prompt=each.prompt, tools=each.tools, terms=each.terms, sandbox=sandbox, **terms)
+        Summons(
+            seat=each.seat,
+            prompt=each.prompt,
+            tools=each.tools,
+            terms=each.terms,
+            own=each.own,
+            sandbox=sandbox,
+            **terms,
+        )
         for each in errands
     ]
     chord_id = f"{row.id}-{row.phase}" if first else f"{row.id}-{row.phase}-at-{row.posts}"
-    tickets = turns.add(locked.sql, row, chord_id, summoned, [each.parent for each in errands])
+    tickets = turns.add(locked.sql, row, chord_id, summoned, errands)
     row.open_turns += len(tickets)
     locked.afterwards.append(lambda: locked.dispatch.barrier(tickets))
     for errand, ticket in zip(errands, tickets, strict=True):
-        if errand.raw_chars is not None:
-            sizes = {"raw_chars": errand.raw_chars, "sent_chars": sum(len(p.text) for p in errand.prompt.passages)}
-            task = errand.terms.task if errand.terms else None
-            locked.emit("context.saved", member_id=errand.seat.name, task=task or phase, turn=ticket.id, **sizes)
+        task = errand.terms.task if errand.terms else None
+        sizes = {"raw_chars": errand.raw_chars, "sent_chars": errand.prompt.chars}
+        locked.emit("context.saved", member_id=errand.seat.name, task=task or phase, turn=ticket.id, **sizes)
     return [ticket.id for ticket in tickets]

@@ -9,8 +9,9 @@ from moot.protocol.debate import deliverable as debate_deliverable
 from moot.protocol.debate import prompts as debate_prompts
 from moot.protocol.debate import rules as debate_rules
 from moot.protocol.debate.posts import Post
-from moot.protocol.planning import deliverable, prompts, rules
-from moot.protocol.record import Deliverable, Errand, Finish, Move, Objection, Open, Record, Waiting
+from moot.protocol.growth import Growth
+from moot.protocol.planning import deliverable, knowledge, prompts, rules
+from moot.protocol.record import Deliverable, Errand, Finish, Load, Move, Objection, Open, Record, State, Waiting
 from moot.spec import Kind, Spec
 
 
@@ -22,11 +23,14 @@ class Protocol:
     errands: Callable[[Record, Open], list[Errand]]
     claims: Callable[[Record], dict[str, ledger.GradedClaim]]
     deliver: Callable[[Record, Waiting | Finish], Deliverable]
-    turns: Callable[[Spec, str, bool], float]  # how many a member takes: at the least, or at the most
+    load: Callable[[Spec, str, bool], Load]  # of a member: at the least, or at the most
     # For a council that argues on a floor: what Moot itself posts as a phase opens, or as the campaign ends (None);
     # and once a phase has closed.
     open: Callable[[Record, Open | None], Iterable[Post]] = lambda record, move: ()
     close: Callable[[Record], Iterable[Post]] = lambda record: ()
+    # For one that works behind barriers: what goes into the graph once the last has lifted, and at a rest.
+    learn: Callable[[Record], Growth] = lambda record: Growth(record.id)
+    remember: Callable[[Record, State], Growth] = lambda record, state: Growth(record.id)
     # For a council whose result the human decides on.
     admit: Callable[[Record, Action], Action] = lambda record, action: action  # completes a decision, or refuses it
     objections: Callable[[Record], list[Objection]] = lambda record: []
@@ -41,7 +45,9 @@ PROTOCOLS: dict[Kind, Protocol] = {
         errands=prompts.errands,
         claims=ledger.claims,
         deliver=deliverable.write,
-        turns=rules.turns,
+        load=rules.load,
+        learn=knowledge.of_phase,
+        remember=knowledge.of_outcome,
         admit=rules.admit,
         objections=rules.objections,
         brief=deliverable.brief,
@@ -53,7 +59,7 @@ PROTOCOLS: dict[Kind, Protocol] = {
         errands=debate_prompts.for_phase,
         claims=debate_deliverable.claims,
         deliver=debate_deliverable.write,
-        turns=debate_rules.turns,
+        load=debate_rules.load,
         open=debate_rules.stage,
         close=debate_rules.close,
     ),

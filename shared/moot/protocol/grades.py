@@ -30,6 +30,16 @@ class Evidence(Shape):
     runs: tuple[Run, ...]
     control: Run | None = None  # the same check with the project removed
     modified: tuple[str, ...] = ()  # project files that the check replaced or changed
+    reused_from: str | None = None  # the campaign in which Moot made these runs, if not for this very claim
+
+    @property
+    def stable(self) -> bool:
+        runs = (*self.runs, *filter(None, [self.control]))
+        return (
+            len({run.matched for run in self.runs}) == 1
+            and all(run.exit_code is not None for run in runs)
+            and not any(run.trouble for run in self.runs)
+        )
 
     @property
     def telling(self) -> Run:
@@ -83,6 +93,8 @@ def of_reruns(evidence: Evidence) -> Finding:
     grade, reason = _judge(evidence)
     if evidence.modified:
         reason += "; it ran on a modified copy of the project"
+    if evidence.reused_from:
+        reason += f"; Moot ran it earlier on the same files, in campaign {evidence.reused_from}"
     return Finding(grade=grade, reason=reason, evidence=evidence)
 
 

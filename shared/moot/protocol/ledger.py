@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Literal
 
-from moot.protocol.answer import Check, CheckFile, Citation, reference
+from moot.protocol.answer import Check, CheckFile, Citation, reference, wording
 from moot.protocol.grades import Evidence, Finding, Grade, of_reruns
 from moot.protocol.record import Record
 from moot.shapes import Shape
@@ -80,6 +80,13 @@ def claims(record: Record) -> dict[str, GradedClaim]:
                 disputes=disputes,
             )
     return ledger
+
+
+def refuted_twins(ledger: dict[str, GradedClaim]) -> dict[str, str]:
+    """The claims whose very words were contradicted elsewhere, unless their own check held; each with that other."""
+    refuted = {wording(claim.statement): claim.id for claim in ledger.values() if claim.grade == "contradicted"}
+    others = (claim for claim in ledger.values() if claim.grade != "contradicted" and not claim.held)
+    return {claim.id: refuted[words] for claim in others if (words := wording(claim.statement)) in refuted}
 
 
 def reruns(claims: Iterable[GradedClaim]) -> list[tuple[GradedClaim, list[tuple[CheckFile, str]]]]:

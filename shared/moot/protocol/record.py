@@ -3,9 +3,10 @@
 import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from moot.actions import Decision
+from moot.models import Profile
 from moot.protocol.answer import Alternative, Answer
 from moot.protocol.debate.floor import Floor
 from moot.protocol.grades import Finding
@@ -45,6 +46,7 @@ class Result(Shape):
     failure: Failure | None = None
     served_model: str | None = None
     summary: str | None = None
+    light: bool = False  # a lighter model than the seat's own made this move
     set_aside: tuple[SetAside, ...] = ()
     opened: tuple[str, ...] = ()  # project files that the member read, or named in a command
     notes: tuple[str, ...] = ()  # limits that it met, and text that was cut from its view
@@ -127,6 +129,15 @@ class Record:
     floor: Floor = field(default_factory=Floor)
     sources: tuple[Source, ...] = ()
     petitions: tuple[Petition, ...] = ()
+    recalled: str = ""  # from earlier campaigns, as lines of JSON
+
+    def opening(self) -> list["Passage"]:
+        """What every prompt begins with."""
+        asked = Passage(
+            title="The human's question", text=self.spec.question, quoted=False, weight="essential", shared=True
+        )
+        title = "What this council already knows, from earlier campaigns. Claim again, with evidence, what you rely on"
+        return [asked, *([Passage(title=title, text=self.recalled, shared=True)] if self.recalled else [])]
 
     def lot(self, *about: object) -> bytes:
         """A sort key that shuffles, the same way each time that the record is read."""
@@ -204,12 +215,17 @@ class Passage(Shape):
     # What gives way when the context is small. A member sees all of what is essential, or its turn fails.
     weight: Literal["essential", "useful", "background"] = "useful"
     most: int | None = None  # bytes to show unasked, however large the context
+    shared: bool = False  # it is the same in all of a member's turns, and leads them, so that it is cached once
 
 
 class Prompt(Shape):
     system: str
     passages: tuple[Passage, ...]
     claims: dict[str, tuple[str, int]]  # the earlier claims that it may cite: each one's turn, and place in that turn
+
+    @property
+    def chars(self) -> int:
+        return sum(len(passage.text) for passage in self.passages)
 
 
 class Terms(Shape):
@@ -230,9 +246,18 @@ class Errand:
     seat: Seat
     prompt: Prompt
     tools: tuple[str, ...]
+    raw_chars: int  # the size of its prompt with nothing digested
     terms: Terms | None = None
     parent: str | None = None  # for a helper: the turn that spawned it
-    raw_chars: int | None = None  # the size of its prompt with nothing digested
+    own: Profile | None = None  # the seat's own model, when a lighter one makes this move
+
+
+class Load(NamedTuple):
+    """What a member is likely to be asked for."""
+
+    turns: int
+    calls: int = 0  # single ones, on its own model
+    light_moves: int = 0
 
 
 class Deliverable(Shape):

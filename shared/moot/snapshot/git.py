@@ -1,6 +1,7 @@
 """Asks git about a folder, in a way that writes nothing there and runs no program that the repository configures."""
 
 import os
+import re
 import subprocess
 import tempfile
 from collections.abc import Mapping
@@ -87,6 +88,13 @@ class Git:
             branch=None if branch == "(detached)" else shown(branch),
             dirty=len(lines) > len(headers),
         )
+
+    def origin(self) -> str | None:
+        """The remote that it was cloned from, without any credentials, and this folder's place in it."""
+        url = self.attempt("config", "--get", "remote.origin.url").stdout if self.in_repository else b""
+        if not re.match(rb"[\w+]+://|[^/]+:", url):  # a path means something only on this machine
+            return None
+        return os.fsdecode(re.sub(rb"//[^/]*@", b"//", url) + self.run("rev-parse", "--show-prefix"))
 
     def _ignored_as_a_whole(self) -> bool:
         ignored = self.attempt("check-ignore", "--quiet", "--no-index", f"../{self.folder.name}").returncode == 0

@@ -71,6 +71,8 @@ class Manifest(Shape):
     # Written only when they hold something, so that the id of a project's snapshot does not depend on them.
     documents: tuple[Document, ...] = Field(default=(), max_length=MAX_DOCUMENTS, exclude_if=operator.not_)
     unreadable: tuple[Omission, ...] = Field(default=(), max_length=MAX_DOCUMENTS, exclude_if=operator.not_)
+    # Equal for snapshots of one project at different times, which may then share what was learnt from it.
+    origin: Digest | None = Field(default=None, exclude_if=operator.not_)
 
     @cached_property
     def tree(self) -> str:

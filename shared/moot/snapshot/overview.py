@@ -1,7 +1,7 @@
 """A snapshot without its list of files: what campaigns and their results say about it."""
 
 from moot.shapes import Shape
-from moot.snapshot.manifest import Baseline, Document, Manifest, Omission
+from moot.snapshot.manifest import Baseline, Document, Manifest, Omission, digest
 
 
 class Overview(Shape):
@@ -16,6 +16,12 @@ class Overview(Shape):
     masked: tuple[Omission, ...]
     documents: tuple[Document, ...] = ()
     unreadable: tuple[Omission, ...] = ()  # documents that stayed out, and those with parts that gave no text
+    origin: str | None = None
+
+    @property
+    def content(self) -> str:
+        """Equal for two snapshots exactly when their files and their documents are."""
+        return digest(" ".join([self.tree, *(document.digest for document in self.documents)]).encode())
 
     @classmethod
     def of(cls, manifest: Manifest) -> "Overview":
@@ -31,6 +37,7 @@ class Overview(Shape):
             masked=manifest.masked,
             documents=manifest.documents,
             unreadable=manifest.unreadable,
+            origin=manifest.origin,
         )
 
 

@@ -1,6 +1,7 @@
 """Seals a working tree, uncommitted work included, and documents into a snapshot. Both are only read."""
 
 import os
+import socket
 import stat
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -100,6 +101,7 @@ def seal(
         ),
         "unreadable": _account(shelf.unreadable),
         "masked": _account(blobs.masked | shelf.masked),
+        "origin": digest(os.fsencode("\n".join([project.origin or "", *sorted(set(map(_here, docs)))]))),
     }
     return Sealed(project.model_copy(update=added), blobs)
 
@@ -112,6 +114,7 @@ def _tree(root: Path, base: str | None, allow_secrets: Sequence[str], exclude: S
     blobs, omitted = Blobs(root, policy), selection.omitted
     with ThreadPoolExecutor(2) as pool:
         baselines = pool.map(Git.baseline, [git, *selection.nested])
+        origin = pool.submit(git.origin)
         entries = _entries(selection, blobs)
         baseline, *nested = baselines
     if git.in_repository and any(inner.dirty for inner in nested):
@@ -128,8 +131,13 @@ def _tree(root: Path, base: str | None, allow_secrets: Sequence[str], exclude: S
         masked=_account(blobs.masked),
         baseline=baseline,
         history=changes,
+        origin=digest(os.fsencode(origin.result() or _here(root))),
     )
     return Sealed(manifest, blobs)
+
+
+def _here(path: Path) -> str:
+    return f"{socket.gethostname()} {os.path.realpath(path.expanduser())}"
 
 
 def _project(root: Path) -> Path:

@@ -14,7 +14,8 @@ _END = f"""
     WITH ended AS (
         UPDATE calls SET state = %(state)s, ended_at = clock_timestamp(), input_tokens = %(input_tokens)s,
             output_tokens = %(output_tokens)s, cached_tokens = %(cached_tokens)s, cost = %(cost)s,
-            estimated = %(estimated)s
+            estimated = %(estimated)s, model = coalesce(%(model)s, model), written_tokens = %(written_tokens)s,
+            saved_by_cache = %(saved_by_cache)s, saved_by_light = %(saved_by_light)s
         WHERE id = %(id)s AND state = 'open' RETURNING *
     )
     INSERT INTO spend (owner, month, campaign_id, {", ".join(_SUMS)})
@@ -43,13 +44,18 @@ class Charge:
     cached_tokens: int = 0
     cost: int | None = 0
     estimated: bool = False
+    model: str | None = None
+    written_tokens: int = 0
+    saved_by_cache: int = 0
+    saved_by_light: int = 0
 
 
-def add(sql: Sql, call: Call) -> None:
+def add(sql: Sql, call: Call, model: str) -> None:
     sql.run(
-        """INSERT INTO calls (id, turn_id, provider, input_tokens, output_tokens, cost)
-           VALUES (%(id)s, %(turn_id)s, %(provider)s, %(input_tokens)s, %(output_tokens)s, %(cost)s)""",
+        """INSERT INTO calls (id, turn_id, provider, input_tokens, output_tokens, cost, model)
+           VALUES (%(id)s, %(turn_id)s, %(provider)s, %(input_tokens)s, %(output_tokens)s, %(cost)s, %(model)s)""",
         vars(call),
+        model=model,
     )
 
 

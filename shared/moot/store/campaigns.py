@@ -61,6 +61,7 @@ class CampaignRow(Counters):
     owner_capped: bool  # the operator limits what its owner spends
     max_parallel: int | None
     max_live: int | None
+    scope: str | None
 
     @property
     def parent(self) -> str | None:
@@ -98,6 +99,7 @@ class Papers(Shape):
     seating: Seating | None = None
     outcome: Outcome | None = None
     secret: str = ""
+    recalled: str = ""
 
 
 def root_of(campaign_id: str) -> str:
@@ -121,14 +123,23 @@ _SAVE = f"""
     UPDATE campaigns SET {", ".join(f"{name} = %({name})s" for name in _COUNTERS)} WHERE id = %(id)s"""
 
 
-def add(sql: Sql, campaign_id: str, owner: str, fingerprint: str, version: int, title: str, papers: Papers) -> None:
+def add(
+    sql: Sql,
+    campaign_id: str,
+    owner: str,
+    fingerprint: str,
+    version: int,
+    title: str,
+    papers: Papers,
+    scope: str | None,
+) -> None:
     spec = papers.spec
     sql.run(
         """WITH campaign AS (
                INSERT INTO campaigns (id, owner, kind, protocol_version, budget_root, fingerprint, title, snapshot_id,
-                                      state, cap_cost, cap_tokens, cap_seconds, max_parallel, max_live)
+                                      state, cap_cost, cap_tokens, cap_seconds, max_parallel, max_live, scope)
                VALUES (%(id)s, %(owner)s, %(kind)s, %(version)s, %(root)s, %(fingerprint)s, %(title)s, %(snapshot)s,
-                       'queued', %(cost)s, %(tokens)s, %(seconds)s, %(parallel)s, %(live)s)
+                       'queued', %(cost)s, %(tokens)s, %(seconds)s, %(parallel)s, %(live)s, %(scope)s)
            )
            INSERT INTO papers (campaign_id, spec, charter, seating, secret)
            VALUES (%(id)s, %(spec)s, %(charter)s, %(seating)s, %(secret)s)""",
@@ -137,6 +148,7 @@ def add(sql: Sql, campaign_id: str, owner: str, fingerprint: str, version: int, 
         parallel=spec.parallel,
         live=spec.spawn.max_live,
         secret=papers.secret,
+        scope=scope if spec.graph.enabled else None,
         owner=owner,
         kind=spec.kind,
         version=version,
@@ -276,6 +288,10 @@ def set_seating(sql: Sql, campaign_id: str, seating: Seating) -> None:
     )
 
 
+def set_recalled(sql: Sql, campaign_id: str, text: str) -> None:
+    sql.run("UPDATE papers SET recalled = %(text)s WHERE campaign_id = %(id)s", id=campaign_id, text=text)
+
+
 def set_outcome(sql: Sql, campaign_id: str, outcome: Outcome | None) -> None:
     sql.run(
         """WITH rested AS (UPDATE campaigns SET due_at = NULL, ticked_at = now() WHERE id = %(id)s)
@@ -305,6 +321,7 @@ def setting(sql: Sql, row: CampaignRow, papers: Papers) -> Record:
         sandbox=papers.seating.sandbox if papers.seating else None,
         scripted=any(seat.scripted for seat in seats),
         seats=seats,
+        recalled=papers.recalled,
         secret=papers.secret,
     )
 

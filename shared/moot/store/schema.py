@@ -162,6 +162,7 @@ campaigns = Table(
     _counter("posts"),
     Column("max_parallel", Integer),  # turns that may run at once
     Column("max_live", Integer),  # and helpers among them
+    Column("scope", Text),  # of its nodes in the graph; null if it has none
     ForeignKeyConstraint(["owner", "snapshot_id"], ["snapshots.owner", "snapshots.id"]),
     CheckConstraint("reserved_tokens >= 0 AND reserved_cost >= 0 AND open_turns >= 0", name="campaigns_counts"),
     Index("campaigns_by_owner", "owner", "created_at", "id"),
@@ -182,6 +183,43 @@ papers = Table(
     Column("seating", JSON),
     Column("outcome", JSON),
     Column("secret", Text, nullable=False, server_default=""),
+    Column("recalled", Text, nullable=False, server_default=""),  # what it was told of earlier campaigns
+)
+
+councils = Table(
+    "councils",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    _required("scope", Text),  # new for each council, so that none inherits the memory of a namesake
+    _required("settings", JSON),
+    _now("created_at"),
+)
+
+# Who was in the room, for each campaign in the graph. It decides who may recall it.
+audiences = Table(
+    "audiences",
+    metadata,
+    _part_of("campaign", key=True),
+    _required("scope", Text),
+    _required("providers", ARRAY(Text)),
+    _required("web", Boolean),
+    _required("private", Boolean),  # it saw a project or documents, or could recall a campaign that did
+    Column("project", Text),  # null in a named council, whose memory spans its projects
+    Column("content", Text),  # of its snapshot
+    Index("audiences_by_scope", "scope"),
+)
+
+# Stable results of checks. They go with the campaign that paid for them.
+reruns = Table(
+    "reruns",
+    metadata,
+    _part_of("campaign", key=True),
+    Column("subject", Text, primary_key=True),  # a digest of the owner, the project's files and the check
+    Column("environment", Text, primary_key=True),
+    _required("evidence", JSON),
+    _now("created_at"),
+    Index("reruns_by_subject", "subject"),
 )
 
 idempotency_keys = Table(
@@ -280,6 +318,7 @@ turns = Table(
     _now("created_at"),
     Column("settled_at", Time),
     Column("awaits", ARRAY(Text)),  # the tasks whose end would wake it
+    _counter("spared_chars"),  # that its digest left out of its prompt
     ForeignKeyConstraint(["campaign_id", "phase"], ["phases.campaign_id", "phases.number"]),
     CheckConstraint("state IN ('queued', 'running', 'waiting', 'settled')", name="turns_state"),
     CheckConstraint("(state = 'settled') = (result IS NOT NULL)", name="turns_result"),
@@ -324,6 +363,10 @@ calls = Table(
     Column("estimated", Boolean, nullable=False, server_default="false"),
     _now("started_at"),
     Column("ended_at", Time),
+    Column("model", Text),  # as it was served, or else as it was asked for
+    _counter("written_tokens"),  # to the provider's cache
+    _counter("saved_by_cache"),  # negative for a call that mostly wrote to it
+    _counter("saved_by_light"),  # against the seat's own model
     CheckConstraint("state IN ('open', 'answered', 'failed', 'lost')", name="calls_state"),
     Index("calls_by_turn", "turn_id"),
     Index("calls_by_provider", "provider", "ended_at"),

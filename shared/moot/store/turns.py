@@ -14,10 +14,11 @@ from typing import Literal
 import orjson
 
 from moot import routing, tools
-from moot.protocol.record import Open, Prompt, Result, Terms
+from moot.models import Profile
+from moot.protocol.record import Errand, Open, Prompt, Result, Terms
 from moot.seating import Seat
 from moot.shapes import Shape
-from moot.spec import Limits, Sandbox
+from moot.spec import Graph, Limits, Sandbox
 from moot.store import campaigns
 from moot.store.campaigns import CampaignRow
 from moot.store.database import Sql
@@ -42,6 +43,8 @@ class Summons(Shape):
     snapshot: str | None
     tools: tuple[str, ...] = tools.PLANNING  # that it may use, where there is a use for them
     terms: Terms | None = None
+    graph: Graph = Graph()
+    own: Profile | None = None  # the seat's own model, when a lighter one makes this move
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ def open_phase(sql: Sql, campaign_id: str, number: int, move: Open) -> None:
     )
 
 
-def add(sql: Sql, row: CampaignRow, chord_id: str, summoned: list[Summons], parents: list[str | None]) -> list[Ticket]:
+def add(sql: Sql, row: CampaignRow, chord_id: str, summoned: list[Summons], errands: list[Errand]) -> list[Ticket]:
     """To the open phase, in one chord."""
     tickets = [
         Ticket(f"{chord_id}-{n}", row.id, chord_id, n, routing.queue(s.seat.provider, s.sandbox), s.phase, n < FRONT)
@@ -95,12 +98,12 @@ def add(sql: Sql, row: CampaignRow, chord_id: str, summoned: list[Summons], pare
     ]
     sql.run(
         """INSERT INTO turns (id, campaign_id, phase, chord_id, chord_index, member, provider, queue, summons,
-                              parent_id, state, due_at, created_at)
+                              parent_id, spared_chars, state, due_at, created_at)
            SELECT id, %(campaign)s, %(number)s, %(chord)s, n - 1, member, provider, queue, summons::json, parent,
-                  'queued', now() + interval '2 s', statement_timestamp()
+                  spared, 'queued', now() + interval '2 s', statement_timestamp()
            FROM unnest(%(ids)b::text[], %(members)b::text[], %(providers)b::text[], %(queues)b::text[],
-                       %(summonses)b::text[], %(parents)b::text[])
-                WITH ORDINALITY AS new (id, member, provider, queue, summons, parent, n)""",
+                       %(summonses)b::text[], %(parents)b::text[], %(spared)b::bigint[])
+                WITH ORDINALITY AS new (id, member, provider, queue, summons, parent, spared, n)""",
         campaign=row.id,
         number=row.phase,
         chord=chord_id,
@@ -109,7 +112,8 @@ def add(sql: Sql, row: CampaignRow, chord_id: str, summoned: list[Summons], pare
         members=[summons.seat.name for summons in summoned],
         providers=[summons.seat.provider for summons in summoned],
         summonses=[summons.model_dump_json() for summons in summoned],
-        parents=parents,
+        parents=[errand.parent for errand in errands],
+        spared=[errand.raw_chars - errand.prompt.chars for errand in errands],
     )
     return tickets
 

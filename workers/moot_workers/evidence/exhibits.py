@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from moot.protocol import grades
+from moot.protocol import grades, recall
 from moot.protocol.answer import Check, Citation, Claim, reference
 from moot.protocol.debate import forms
 from moot.protocol.debate.floor import Floor
@@ -48,5 +48,6 @@ def _of_source(given: forms.Source, floor: Floor, runner: Commands) -> Exhibit:
         return exhibit(grades.of_reading(cited(), page[1]), exists=True)
     artifacts = [note.name for note in floor.notes.values() if isinstance(note, Artifact)]
     own = name in floor.notes or name in floor.jobs or source in artifacts
+    own = own or recall.named(source, runner.lease.campaign_id).campaign_id != runner.lease.campaign_id
     reason = "the council's own words are not evidence" if own else "no member has read this source here"
     return exhibit(Finding(grade="asserted", reason=reason), exists=False)

@@ -4,6 +4,7 @@ from moot.protocol import grades
 from moot.protocol.answer import Check, Claim
 from moot.protocol.grades import Evidence, Finding, Run
 from moot.snapshot.manifest import digest
+from moot.store import reruns
 from moot_workers.sandbox.types import File, SandboxError
 from moot_workers.tools.commands import Commands, check_files
 from moot_workers.tools.project import Project
@@ -18,7 +19,7 @@ def grade(claim: Claim, runner: Commands) -> Finding:
         unchecked = "a read-only council runs no checks" if read_only else grades.flaw(claim.check)
         if unchecked is None:
             try:
-                return grades.of_reruns(_evidence(claim.check, runner))
+                return grades.of_reruns(_reused_or_run(claim.check, runner))
             except SandboxError as error:
                 return Finding(grade="blocked", reason=f"the check could not start: {error}")
     project = runner.project
@@ -28,6 +29,19 @@ def grade(claim: Claim, runner: Commands) -> Finding:
     if document := project.documents.get(path):
         return grades.of_reading(claim, project.texts()[path], unchecked, document=document, named_page=page)
     return grades.of_reading(claim, project.text(path), unchecked, exact=True)
+
+
+def _reused_or_run(check: Check, runner: Commands) -> Evidence:
+    lease, project, database = runner.lease, runner.project, runner.worker.runtime.database
+    subject = reruns.subject(lease.owner, project.manifest.tree if project.entries else None, check)
+    with database.begin() as sql:
+        known = reruns.reusable(sql, subject, runner.fingerprint) if lease.summons.graph.reuse_checks else None
+    if known:
+        return known
+    evidence = _evidence(check, runner)
+    with database.begin() as sql:
+        reruns.add(sql, lease.campaign_id, subject, runner.fingerprint, evidence)
+    return evidence
 
 
 def _evidence(check: Check, runner: Commands) -> Evidence:

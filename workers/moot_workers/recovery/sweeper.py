@@ -1,9 +1,11 @@
 """Sends again whatever is overdue, and clears up after workers that died on this host."""
 
+import time
+
 from redis import RedisError
 
 from moot.engine import budget
-from moot.store import calls, campaigns, deletion, fleet, turns
+from moot.store import calls, campaigns, deletion, fleet, graph, turns
 from moot_workers import sandbox
 from moot_workers.tools import project
 from moot_workers.worker import Worker
@@ -58,3 +60,6 @@ class Sweeper:
                 fleet.drop_sandbox(sql, orphan["name"])
         deletion.expire(database)
         project.prune(worker.settings, database)
+        until = time.monotonic() + CLEAR_SECONDS / 2
+        while time.monotonic() < until and graph.compact(database):
+            pass

@@ -1,14 +1,17 @@
 """Runs commands for a turn, each in a sandbox that is on record from before it starts until it is proven gone."""
 
+import os
 import threading
 import uuid
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from moot import spec
 from moot.errors import BadInput
 from moot.protocol.answer import Check
 from moot.shapes import suggest
+from moot.snapshot.manifest import digest
 from moot.store import fleet
 from moot.store.turns import Lease
 from moot_workers import sandbox
@@ -16,6 +19,8 @@ from moot_workers.providers.types import Cancelled
 from moot_workers.sandbox.types import Backend, Changes, Environment, File, Job, Outcome
 from moot_workers.tools.project import Project
 from moot_workers.worker import Worker
+
+HOST_FOLDERS = [Path(name) for name in ("/usr/bin", "/usr/lib", "/usr/share", "/usr/local/bin", "/usr/local/lib")]
 
 
 def _select(worker: Worker, asked: spec.Sandbox) -> tuple[Backend, Environment]:
@@ -35,6 +40,11 @@ def describe(worker: Worker, asked: spec.Sandbox) -> str:
     return backend.describe(environment, worker.config.sandbox)
 
 
+def _last_change(folder: Path) -> int:
+    paths = (f"{parent}/{name}" for parent, folders, files in os.walk(folder) for name in (".", *files))
+    return max((os.lstat(path).st_ctime_ns for path in paths if os.path.lexists(path)), default=0)
+
+
 def check_files(check: Check) -> Changes:
     return {file.name: File(file.content.encode(), "executable") for file in check.files}
 
@@ -49,6 +59,15 @@ class Commands:
     @cached_property
     def environment(self) -> str:
         return describe(self.worker, self.lease.summons.sandbox)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with whatever a command could meet: the image or the host's programs, the toolchain and the caps."""
+        backend, environment = _select(self.worker, self.lease.summons.sandbox)
+        marks: list[object] = [self.environment, self.worker.config.sandbox, *map(_last_change, environment.toolchain)]
+        if backend.name != "docker":
+            marks += [self.worker.host, *(folder.stat().st_ctime_ns for folder in HOST_FOLDERS if folder.exists())]
+        return digest(repr(marks).encode())
 
     def run(
         self, command: str, changes: Changes, *, keep_changes: bool = False, without_project: bool = False

@@ -21,8 +21,6 @@ class Wait:
 def use(session: Session, lease: Lease, act: Part, evidence: Evidence) -> Output | Wait:
     member, terms = lease.summons.seat.name, lease.summons.terms
     assert terms
-    if isinstance(act, forms.ReadBoard):
-        return Output("", lines(map(View(session.record, member).read, act.ids)))
     if isinstance(act, forms.AwaitAgents):
         deadline = session.locked.root.row.seconds + act.timeout_s if act.timeout_s else None
         return Wait(work.awaited(session.floor, lease.turn_id, act), deadline)

@@ -6,14 +6,17 @@ from collections.abc import Callable
 from pydantic import Field
 
 from moot import handover
+from moot.engine import memory
 from moot.engine.runtime import Locked
 from moot.protocol.answer import Part
+from moot.protocol.growth import Growth
 from moot.protocol.record import Source
 from moot.store import sources
 from moot.text import count, one_line
 from moot_workers import web
 from moot_workers.worker import Worker
 
+INDEXED = 20_000  # characters of a page that go into the graph
 Found = Callable[[Locked], tuple[str, str]]  # numbers what was found, and gives a remark and the text to quote
 
 
@@ -32,6 +35,10 @@ class WebFetch(Part):
 def _keep(locked: Locked, url: str, title: str, text: str, *, fetched: bool) -> Source:
     source = sources.add(locked.sql, locked.row.id, url, title, text, fetched=fetched)
     locked.emit("source.added", **source.model_dump())
+    if fetched:
+        growth = Growth(locked.row.id)
+        growth.add(f"S{source.number}", "evidence", f"{source.url}\n{text[:INDEXED]}", label=source.title)
+        memory.learn(locked, growth)
     return source
 
 

@@ -11,14 +11,14 @@ from pydantic import Field, ValidationError
 from moot import tools
 from moot.config import OperatorConfig
 from moot.errors import MootError
-from moot.protocol.answer import Check, Part, Unusable, reference, wire_schema
+from moot.protocol.answer import Check, Part, Unusable, wire_schema
 from moot.protocol.debate import forms
 from moot.shapes import explain, suggest
 from moot.store.turns import Summons
 from moot.text import one_line
 from moot_workers.providers.types import Cancelled, ToolCall, ToolSpec
 from moot_workers.sandbox.types import Changes
-from moot_workers.tools import reading, research
+from moot_workers.tools import knowing, reading, research
 from moot_workers.tools.commands import Commands, check_files
 
 MAX_WORKSPACE_BYTES = 64 * 2**20
@@ -62,6 +62,7 @@ class Recall(Part):
 
 TOOLS: dict[str, type[Part]] = {"list": List, "read": Read, "search": Search, "run": Run, "recall": Recall}
 TOOLS |= {"web_search": research.WebSearch, "web_fetch": research.WebFetch, **forms.TOOLS}
+TOOLS |= {"graph_query": knowing.GraphQuery, "graph_read": knowing.GraphRead, "graph_link": knowing.GraphLink}
 SPECS = {name: ToolSpec(name, tool.__doc__ or "", wire_schema(tool)) for name, tool in TOOLS.items()}
 
 
@@ -157,14 +158,14 @@ class Toolbox:
                 lines, remark = reading.search(project, tool.pattern, tool.path)
                 return Output(remark, lines)
             case Run():
-                return self._run(tool.command, reference(tool.claim), {} if tool.fresh else self.workspace())
+                return self._run(tool.command, tool.claim.strip(), {} if tool.fresh else self.workspace())
         assert isinstance(tool, Recall)
         return self._recall(tool.ref.strip().upper(), tool.offset)
 
     def _run(self, command: str, claim: str, workspace: Changes) -> Output:
         if "\0" in command:
             raise Unusable("a command cannot hold a NUL byte")
-        check = self.earlier_check(claim)
+        check = self.earlier_check(claim) if claim else None
         if claim and not check:
             raise Unusable(f"{claim[:40]} is not the id of an earlier claim with a check")
         files = {**workspace, **(check_files(check) if check else {})}

@@ -102,6 +102,8 @@ def attempt(
         cache_key=digest(f"{lease.campaign_id} {seat.name}".encode())[:32],
         effort=seat.effort,
         answer_now=bool(talk.told),
+        insist=talk.insists,
+        cache="off" if not talk.summons.graph.prompt_cache else "all" if opening.tools else "prefix",
         send_by=send_by,
     )
 
@@ -118,16 +120,31 @@ def attempt(
         end("failed", None if error.billable else Charge())
         journal.add(Errored(cause=error.cause, message=storable(str(error)), tokens=likely))
         return _after_error(journal, talk, endpoint, error)
-    end("answered", _charge(request, reply))
+    end("answered", _charge(seat.profile, talk.summons.own, reply))
     journal.add(_step(reply, seat.profile))
     return None
 
 
-def _charge(request: Request, reply: Reply) -> Charge | None:
-    if reply.tokens is None:
+def _charge(profile: Profile, own: Profile | None, reply: Reply) -> Charge | None:
+    if (tokens := reply.tokens) is None:
         return None
-    tokens, cost = reply.tokens, prices.cost(request.profile, reply.tokens, reply.served_model)
-    return Charge(tokens.input, tokens.output, tokens.cache_read, None if cost is None else round(cost * NANO))
+    cost = prices.cost(profile, tokens, reply.served_model)
+
+    def saved(otherwise: float | None) -> int:
+        return 0 if cost is None or otherwise is None else round((otherwise - cost) * NANO)
+
+    return Charge(
+        tokens.input,
+        tokens.output,
+        tokens.cache_read,
+        None if cost is None else round(cost * NANO),
+        model=one_line(reply.served_model, 300) if reply.served_model else None,
+        written_tokens=tokens.cache_write,
+        saved_by_cache=saved(prices.uncached(profile, tokens, reply.served_model))
+        if tokens.cache_read or tokens.cache_write
+        else 0,
+        saved_by_light=saved(prices.cost(own, tokens, None)) if own else 0,
+    )
 
 
 def _step(reply: Reply, profile: Profile) -> Replied:

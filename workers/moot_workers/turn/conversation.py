@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 import orjson
 
@@ -23,6 +24,10 @@ RETOLD = 12  # results that a shrunk conversation shows again; older ones are on
 
 def _news(heard: Heard) -> str:
     return "\n\n".join(fitting.block(passage, passage.text) for passage in heard.passages)
+
+
+def _shared(passages: dict[str, Passage]) -> dict[str, Passage]:
+    return {ref: passage.model_copy(update={"shared": True}) for ref, passage in passages.items()}
 
 
 def _bytes(step: Step) -> int:
@@ -83,6 +88,17 @@ class Conversation:
         return [step for step in self.steps if isinstance(step, Told)]
 
     @property
+    def replies_since_told(self) -> int:
+        first = next((number for number, step in enumerate(self.steps) if isinstance(step, Told)), len(self.steps))
+        return sum(isinstance(step, Replied) for step in self.steps[first:])
+
+    @property
+    def insists(self) -> bool:
+        """At its limit of tool calls it is only asked, the first time: turning its tools off can cost the cached conversation."""
+        spent = len(self.results) >= self.summons.limits.tool_calls
+        return bool(not spent or self.replies_since_told or any(told.why == "repair" for told in self.told))
+
+    @property
     def heard(self) -> dict[int, Heard]:
         return {number: step for number, step in enumerate(self.steps) if isinstance(step, Heard)}
 
@@ -116,7 +132,9 @@ class Conversation:
         messages: list[Message] = []
         places: dict[str, int] = {}  # results stand in the order of their calls, whichever ended first
         for step in self.current:
-            if isinstance(step, Opening | Told):
+            if isinstance(step, Opening) and step.shared:
+                messages += [UserText(step.text[: step.shared], shared=True), UserText(step.text[step.shared + 2 :])]
+            elif isinstance(step, Opening | Told):
                 messages.append(UserText(step.text))
             elif isinstance(step, Heard):
                 messages.append(UserText(_news(step)))
@@ -168,7 +186,7 @@ class Conversation:
     @cached_property
     def passages(self) -> dict[str, Passage]:
         own = {f"P{number}": passage for number, passage in enumerate(self.summons.prompt.passages, 1)}
-        return (background.passages(self.project, self.result_width // 2) if self.reads else {}) | own
+        return _shared(background.passages(self.project, self.result_width // 2) if self.reads else {}) | own
 
     def cut_text(self, ref: str) -> str | None:
         if result := self.results.get(ref):
@@ -199,13 +217,15 @@ class Conversation:
         if not toolbox.usable(self.summons) and self.reads:
             prompt = "\n".join(passage.text for passage in self.summons.prompt.passages)
             files = background.inlined(self.project, prompt, min(room - size(prompt), 200_000) // 2)
-        passages = {f"F {path}": passage for path, passage in files.items()} | self.passages | self._so_far()
+        passages = _shared({f"F {path}": passage for path, passage in files.items()}) | self.passages | self._so_far()
         fetchable = bool(blank.tools) and not self.told
         try:  # leave room to work in, if the essentials allow it
-            text, cuts = fitting.fit(passages, room * 3 // 5 if fetchable else room, fetchable=fetchable)
+            blocks, cuts = fitting.fit(passages, room * 3 // 5 if fetchable else room, fetchable=fetchable)
         except fitting.TooLarge:
-            text, cuts = fitting.fit(passages, room, fetchable=fetchable)
-        return blank.model_copy(update={"text": text, "cuts": tuple(cuts), "inlined": tuple(files)})
+            blocks, cuts = fitting.fit(passages, room, fetchable=fetchable)
+        shared = sum(1 for _ in takewhile(lambda passage: passage.shared, passages.values()))
+        texts = {"text": "\n\n".join(blocks), "shared": len("\n\n".join(blocks[:shared]))}
+        return blank.model_copy(update={**texts, "cuts": tuple(cuts), "inlined": tuple(files)})
 
     def _so_far(self) -> dict[str, Passage]:
         """What a shrunk conversation keeps of the turn's work. The model's reasoning stays behind."""

@@ -5,9 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from moot import tools
 from moot.engine.budget import Delay
 from moot.engine.runtime import Locked
 from moot.engine.session import Session
+from moot.protocol import recall
 from moot.protocol.answer import Check, Part, Unusable
 from moot.protocol.debate import forms, moves, prompts, seats
 from moot.protocol.debate.argument import Evidence
@@ -20,7 +22,7 @@ from moot.store import campaigns
 from moot.store import posts as stored
 from moot_workers.evidence import exhibits
 from moot_workers.providers.types import ToolCall
-from moot_workers.tools import council, research, toolbox
+from moot_workers.tools import council, knowing, research, toolbox
 from moot_workers.tools.commands import Commands
 from moot_workers.tools.toolbox import Output
 from moot_workers.turn.journal import Journal, Parked
@@ -104,7 +106,10 @@ class Debating(Manner):
         view = View(self.record, self.member)
         return self.terms.move not in moves.SINGLE and any(map(view.interrupts, self.floor.posts[self.known :]))
 
-    def earlier_check(self, claim_id: str) -> Check | None:
+    def on_the_floor(self, written: str) -> dict[str, Any] | None:
+        return View(self.record, self.member).read(written)
+
+    def own_check(self, claim_id: str) -> Check | None:
         case = self.floor.cases.get(claim_id)
         return next((exhibit.check for exhibit in case.evidence if exhibit.check), None) if case else None
 
@@ -121,7 +126,13 @@ class Debating(Manner):
         self.uncommitted = False
 
     def _whole(self, act: Part) -> Part:
-        """With the text of each file that its check names."""
+        """With the text of each file that its check names. To cite a recalled claim is to have its check rerun."""
+        if isinstance(act, forms.Backed) and not act.check:
+            for each in act.evidence:
+                recalled = recall.named(each.source, self.lease.campaign_id).campaign_id != self.lease.campaign_id
+                if recalled and (check := self.earlier_check(each.source)):
+                    rest = tuple(other for other in act.evidence if other is not each)
+                    return act.model_copy(update={"check": check, "evidence": rest})
         if isinstance(act, forms.Backed) and act.check:
             return act.model_copy(update={"check": act.check.whole(self.journal.written)})
         return act
@@ -130,8 +141,8 @@ class Debating(Manner):
         return exhibits.examine(act, self.floor, self.commands, refused)
 
     def prepare(self, call: ToolCall) -> Callable[[], Output | Deed] | Parked | None:
-        if call.name not in forms.TOOLS and not call.name.startswith("web_"):
-            return None
+        if call.name not in forms.TOOLS and call.name not in (*tools.WEB, "graph_link"):
+            return super().prepare(call)
         act = toolbox.attempted(lambda: self._whole(toolbox.parsed(call)))
         if isinstance(act, Output):
             return lambda: act
@@ -151,6 +162,11 @@ class Debating(Manner):
                 else research.fetch(worker, self.lease.campaign_id, act, lost)
             )
             return lambda locked: Output(*found(locked))
+        if isinstance(act, knowing.GraphLink):
+            link = act
+            return lambda locked: toolbox.attempted(
+                lambda: Output(knowing.link(locked, self.reader(locked.sql), self.member, link))
+            )
         evidence = self._examine(act, refused) if isinstance(act, forms.Backed) else ()
 
         def deed(locked: Locked) -> Output | Begun:

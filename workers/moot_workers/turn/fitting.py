@@ -32,7 +32,7 @@ def block(passage: Passage, text: str) -> str:
     return "\n".join(filter(None, [f"## {passage.title}", quote(text) if passage.quoted and text else text]))
 
 
-def fit(passages: dict[str, Passage], room: int, *, fetchable: bool) -> tuple[str, list[Cut]]:
+def fit(passages: dict[str, Passage], room: int, *, fetchable: bool) -> tuple[list[str], list[Cut]]:
     """`passages` are by ref, and `room` is in bytes. Passages of one weight share alike what is left for them."""
     sizes = {ref: size(passage.text) for ref, passage in passages.items()}
     least = {ref: sizes[ref] if p.weight == "essential" else min(sizes[ref], MARK_BYTES) for ref, p in passages.items()}
@@ -55,4 +55,4 @@ def fit(passages: dict[str, Passage], room: int, *, fetchable: bool) -> tuple[st
         if not whole:
             blocks[-1] += "\n" + mark(ref, len(text), len(passage.text), fetchable=fetchable)
             cuts.append(Cut(ref=ref, title=passage.title, shown=len(text), length=len(passage.text)))
-    return "\n\n".join(blocks), cuts
+    return blocks, cuts

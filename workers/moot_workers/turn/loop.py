@@ -146,7 +146,8 @@ class Turn:
     def _goes_on(self, reply: Replied) -> bool:
         if reply.stop == "paused":
             return sum(earlier.stop == "paused" for earlier in self.talk.replies) <= MAX_PAUSES
-        return reply.stop == "tools" and not self.talk.told
+        talk = self.talk
+        return reply.stop == "tools" and talk.replies_since_told <= 1 and all(told.why == "limit" for told in talk.told)
 
     def _call(self) -> Failure | Parked | None:
         talk, limits = self.talk, self.limits
@@ -213,6 +214,7 @@ class Turn:
             failure=end if isinstance(end, Failure) else None,
             served_model=talk.replies[-1].served_model if talk.replies else None,
             summary=next((step.summary for step in talk.since_reply if isinstance(step, Filed)), None),
+            light=talk.summons.own is not None,
             set_aside=tuple(self._set_aside(end)),
             opened=tuple(dict.fromkeys([*(talk.first_seen.inlined if talk.first_seen else ()), *opened])),
             notes=tuple(notes),

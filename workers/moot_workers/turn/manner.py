@@ -2,17 +2,23 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
+from moot import tools
 from moot.engine import lifecycle
 from moot.engine.budget import Delay
+from moot.engine.memory import Reader
 from moot.engine.runtime import Locked
+from moot.protocol import recall
 from moot.protocol.answer import Check, Part
 from moot.protocol.grades import Finding
 from moot.protocol.record import Petition
 from moot.snapshot.manifest import digest
-from moot.store import petitions
+from moot.store import campaigns, petitions, snapshots
+from moot.store.database import Sql
 from moot_workers.providers.types import ToolCall
+from moot_workers.tools import knowing, toolbox
 from moot_workers.tools.commands import Commands
 from moot_workers.tools.toolbox import Output
 from moot_workers.turn.journal import Journal, Parked
@@ -41,7 +47,32 @@ class Manner(ABC):
         """Does what an answer calls for; `steps` run from its reply on. None if the turn is not over yet."""
 
     @abstractmethod
-    def earlier_check(self, claim_id: str) -> Check | None: ...
+    def own_check(self, claim_id: str) -> Check | None:
+        """Of a claim of this campaign that the member can see."""
+
+    def earlier_check(self, written: str) -> Check | None:
+        ref = recall.named(written, self.lease.campaign_id)
+        if ref.campaign_id == self.lease.campaign_id:
+            return self.own_check(ref.key)
+        with self.journal.runtime.database.begin() as sql:
+            return self.reader(sql).check_of(ref)
+
+    def reader(self, sql: Sql) -> Reader:
+        summons, row = self.lease.summons, campaigns.get(sql, self.lease.campaign_id)
+        project = snapshots.overview(sql, row.owner, summons.snapshot) if summons.snapshot else None
+        return Reader.of(sql, row, project, recalls=summons.graph.council_recall, authors=summons.terms is not None)
+
+    def prepare(self, call: ToolCall) -> Callable[[], Output | Deed] | Parked | None:
+        """For a tool that knows the campaign: the part of the call that can run beside others."""
+        return partial(toolbox.attempted, partial(self._consult, call)) if call.name in tools.GRAPH else None
+
+    def _consult(self, call: ToolCall) -> Output:
+        act = toolbox.parsed(call)
+        with self.journal.runtime.database.begin() as sql:
+            if isinstance(act, knowing.GraphQuery):
+                return Output(*knowing.query(self.reader(sql), act))
+            assert isinstance(act, knowing.GraphRead)
+            return Output(*knowing.read(self.reader(sql), act, self.on_the_floor))
 
     @property
     def gated(self) -> tuple[str, ...]:
@@ -103,8 +134,7 @@ class Manner(ABC):
         """Guidance or a correction has come since the model last read."""
         return False
 
-    def prepare(self, call: ToolCall) -> Callable[[], Output | Deed] | Parked | None:
-        """For a tool of its own: the part of the call that can run beside others."""
+    def on_the_floor(self, written: str) -> dict[str, Any] | None:
         return None
 
     def under_lock(self, make: Callable[[Locked], Iterable[Step]]) -> None:

@@ -41,7 +41,7 @@ class Planning(Manner):
 
         self.journal.queue(record)
 
-    def earlier_check(self, claim_id: str) -> Check | None:
+    def own_check(self, claim_id: str) -> Check | None:
         if claim_id not in self.lease.summons.prompt.claims:
             return None
         with self.journal.runtime.database.begin() as sql:

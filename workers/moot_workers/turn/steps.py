@@ -22,6 +22,7 @@ class Opening(Shape):
     kind: Literal["opening"] = "opening"
     system: str
     text: str
+    shared: int = 0  # how much of the text all of the member's turns begin with
     tools: tuple[ToolSpec, ...]
     answer_schema: dict[str, Any]
     cuts: tuple[Cut, ...]

@@ -17,14 +17,14 @@ ROUNDS |= {"vote": "cosign", "outline": "compile", "write": "compile", "compile"
 def take(record: Record, post: Post) -> list[Event]:
     """Puts a post on the floor, and says what has changed."""
     floor = record.floor
-    stage, before = floor.stage, [(case, case.status) for case in _touched(floor, post)]
+    stage, before = floor.stage, [(case, case.status) for case in touched(floor, post)]
     floor.take(post)
     events = list(_stage(record, stage) if isinstance(post, posts.Stage) else _events(record, post))
     changed = [case for case, status in before if case.status != status]
     return events + [("debate.claim_status", {"claim_id": case.claim.id, "status": case.status}) for case in changed]
 
 
-def _touched(floor: Floor, post: Post) -> list[Case]:
+def touched(floor: Floor, post: Post) -> list[Case]:
     name = None
     match post:
         case posts.Tally():
@@ -107,6 +107,8 @@ def _stage(record: Record, before: posts.Stage) -> Iterator[Event]:
             yield "council.role_assigned", {**pick, "secret": True}
         else:
             yield "council.role_assigned", {"skipped": True, "reason": "it is switched off"}
+    for member in floor.stage.skipped:
+        yield "debate.skipped", {"member_id": member, "phase": floor.stage.name, "round": floor.stage.round}
     old, new = ((ROUNDS.get(stage.name), stage.round) for stage in (before, floor.stage))
     for (phase, number), status in ((old, "finished"), (new, "started")):
         if phase and old != new:

@@ -64,12 +64,6 @@ class Resolve(Part):
     note: Remark = ""
 
 
-class ReadBoard(Part):
-    """Read claims, challenges, results, notes or artifacts in full."""
-
-    ids: Lines = Field(max_length=50, description="Such as C1, X2, T3 or N4.")
-
-
 class PostNote(Part):
     """Tell the whole council something that it should know now."""
 
@@ -155,7 +149,6 @@ TOOLS: dict[str, type[Part]] = {
     "challenge": Challenge,
     "respond_to_challenge": Respond,
     "resolve_challenge": Resolve,
-    "read_board": ReadBoard,
     "post_note": PostNote,
     "write_artifact": WriteArtifact,
     "send_message": SendMessage,

@@ -214,6 +214,7 @@ class Stage(Entry):
     name: str
     round: int
     phase: int
+    skipped: tuple[str, ...] = ()  # debaters that have nothing new to read
 
 
 class Hold(Said):

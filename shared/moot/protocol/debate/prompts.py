@@ -13,6 +13,10 @@ from moot.protocol.record import Errand, Open, Passage, Prompt, Record, Terms
 TEMPLATES = markdown.templates("moot.protocol.debate")
 BATCH = 20
 DEPENDENCY = 1500  # characters of a summary, for the assignment that depends on it
+LIGHT = ("challenge", "position", "cosign", "vote")
+LIGHT_BYTES = (
+    1.25  # for each token of a light model's window; a longer prompt would be cut, and stays with the seat's own
+)
 WRITING = ("outline", "write", "compile")
 
 
@@ -48,19 +52,18 @@ def _errand(record: Record, member: str, terms: Terms) -> Errand:
     system = TEMPLATES.get_template("system.jinja").render(
         record=record, member=member, role=seat.role, orders=secrecy.ORDERS if ordered else None, checks=MAX_CHECKS
     )
-    return Errand(
-        seat=seat,
-        prompt=Prompt(system=system, passages=tuple(passages), claims={}),
-        tools=() if single else seats.toolset(record, member),
-        terms=terms,
-        raw_chars=sum(len(passage.text) for passage in raw),
-    )
+    prompt = Prompt(system=system, passages=tuple(passages), claims={})
+    errand = Errand(seat, prompt, () if single else seats.toolset(record, member), sum(len(p.text) for p in raw), terms)
+    size = len(system) + sum(len(passage.text.encode()) for passage in passages)
+    if terms.move in LIGHT and seat.light and size < LIGHT_BYTES * seat.light.context_window:
+        return replace(errand, seat=seat.model_copy(update={"profile": seat.light}), own=seat.profile)
+    return errand
 
 
 def _fetches(record: Record, member: str) -> bool:
     """Whether a digest will do for its turns with tools."""
     able = seats.seat(record, member).profile.tools and record.spec.limits.tool_calls
-    return bool(record.spec.graph.enabled and able and "read_board" in seats.toolset(record, member))
+    return bool(record.spec.graph.enabled and able and "graph_read" in seats.toolset(record, member))
 
 
 def news(record: Record, member: str, terms: Terms, turn: str, since: int) -> list[Passage]:
@@ -93,7 +96,7 @@ def _in_brief(title: str, items: list[Item], room: int) -> Iterator[Passage]:
     start = len(items)
     while start and (room := room - len(lines(items[start - 1 : start]))) >= 0:
         start -= 1
-    yield from _listed(f"{title}, in brief; read_board gives any of it in full", items[start:])
+    yield from _listed(f"{title}, in brief; graph_read gives any of it in full", items[start:])
     if start:
         yield Passage(title=f"{title}: older items", text=" ".join(item["id"] for item in items[:start]), quoted=False)
 
@@ -122,8 +125,9 @@ class Briefing:
         record, floor, terms, spec = self.record, self.floor, self.terms, self.record.spec
         chair = spec.chair_name
         roster = [
-            {"name": n, "seat": "chair" if n == chair else m.seat, "role": m.role} for n, m in spec.council.items()
+            {"name": n, "seat": "chair" if n == chair else m.seat, "role": m.role} for n, m in spec.roster.items()
         ]
+        shuffled = sorted(roster, key=lambda item: self._lot(item["name"]))
         task = TEMPLATES.get_template(f"{terms.move}.jinja").render(
             record=record,
             member=self.member,
@@ -134,8 +138,8 @@ class Briefing:
             unresolved=[thread.challenge.id for thread in floor.unresolved(self.member)],
         )
         return [
-            Passage(title="The human's question", text=spec.question, quoted=False, weight="essential"),
-            *_listed("The council", sorted(roster, key=lambda item: self._lot(item["name"])), essential=True),
+            *record.opening(),
+            Passage(title="The council", text=lines(shuffled), weight="essential", shared=True),
             *guidance(self.view),
             *(self._single() if terms.move in moves.SINGLE else self._working()),
             Passage(title="Your task", text=task, quoted=False, weight="essential"),

@@ -15,12 +15,14 @@ by one draft and a majority vote.
 import hashlib
 from collections.abc import Iterator
 
-from moot.protocol.debate import deliverable, posts, seats, tally, work, writing
+from moot.protocol.debate import deliverable, posts, seats, skipping, tally, work, writing
 from moot.protocol.debate.posts import Post
 from moot.protocol.identity import QUORUM, distinct
-from moot.protocol.record import Finish, Move, Open, Record, Waiting, mendable
+from moot.protocol.record import Finish, Load, Move, Open, Record, Waiting, mendable
 from moot.spec import Spec
 from moot.text import count
+
+SECTIONS = (4, 10)  # of a report
 
 
 def decide(record: Record) -> Move:
@@ -37,14 +39,16 @@ def decide(record: Record) -> Move:
             return Open("challenge" if spec.debate.rounds else "position", 1, spec.debaters)
         case "challenge" if owing := tuple(name for name in spec.debaters if floor.unanswered(name)):
             return Open("answer", last.round, owing)
-        case "challenge" | "answer" if floor.live and last.round < spec.debate.rounds:
-            return Open("challenge", last.round + 1, spec.debaters)
+        case "challenge" | "answer" if (
+            floor.live and last.round < spec.debate.rounds and (again := _again(record, "challenge"))
+        ):
+            return again
         case "challenge" | "answer":
             return Open("position", 1, spec.debaters)
         case "position" if not positions_quorate(record):
             return _no_quorum("positions", [position.served_model for position in floor.positions])
         case "position" if tally.to_judge(floor) and last.round <= spec.debate.converge_rounds:
-            return Open("position", last.round + 1, spec.debaters)
+            return _again(record, "position") or _compile(record, 1)
         case "position":
             return _compile(record, 1)
         case "outline" if floor.manuscript:
@@ -58,6 +62,11 @@ def decide(record: Record) -> Move:
         case "cosign" if voters := _voters(record):
             return Open("vote", last.round, voters)
     return _after_signing(record)
+
+
+def _again(record: Record, name: str) -> Open | None:
+    members = skipping.with_news(record, name) if record.spec.debate.skip_unchanged else record.spec.debaters
+    return Open(name, record.phases[-1].round + 1, members) if members else None
 
 
 def positions_quorate(record: Record) -> bool:
@@ -75,7 +84,7 @@ def _compile(record: Record, number: int) -> Open | Finish:
     tried = {
         turn.member for phase in record.phases if (phase.name, phase.round) == (name, number) for turn in phase.turns
     }
-    if scribe := next((member for member in seats.scribes(record) if member not in tried), None):
+    if scribe := next((member for member in seats.scribes(record.spec) if member not in tried), None):
         return Open(name, number, (scribe,))
     return Finish("unsigned", f"No debater could write {'the next' if number > 1 else 'a'} draft.")
 
@@ -110,7 +119,11 @@ def stage(record: Record, move: Open | None) -> Iterator[Post]:
     if move is None:  # whatever is still at work ends with the campaign
         for job in [job for job in floor.jobs.values() if not job.report]:
             yield posts.Report(task=job.task.id, status="cancelled", summary="the campaign was stopped")
-    yield posts.Stage(name=move.name if move else "end", round=move.round if move else 0, phase=len(record.phases) + 1)
+        yield posts.Stage(name="end", round=0, phase=len(record.phases) + 1)
+        return
+    asked = move.members if move.name in ("challenge", "position") else record.spec.debaters
+    skipped = tuple(name for name in record.spec.debaters if name not in asked)
+    yield posts.Stage(name=move.name, round=move.round, phase=len(record.phases) + 1, skipped=skipped)
 
 
 def close(record: Record) -> Iterator[Post]:
@@ -146,13 +159,13 @@ def stalled(record: Record) -> Waiting | None:
     return mendable(last, decisive=decisive)
 
 
-def turns(spec: Spec, member: str, most: bool) -> float:
-    """In turns with tools, of which a single call is about a fifth. Helpers and sub-councils come on top."""
-    debate = spec.debate
-    if member not in spec.debaters:
-        return debate.max_looks + debate.rounds if most else 1
-    drafts = 1 + debate.max_revisions * most * debate.enabled
+def load(spec: Spec, member: str, most: bool) -> Load:
+    """Helpers and sub-councils come on top."""
+    debate, chair = spec.debate, member == spec.chair_name
     rounds = (debate.rounds if most else min(debate.rounds, 1)) * debate.enabled
-    single = rounds + (1 + debate.converge_rounds * most) * debate.enabled + 2 * drafts - 1
-    chairing = (1 + (drafts + 6 * spec.report) / 5) * (member == spec.chair_name)
-    return 1 + (1 + rounds) * most + single / 5 + chairing
+    if member not in spec.debaters:
+        return Load(debate.max_looks + rounds if most else 1)
+    drafts = 1 + debate.max_revisions * most * debate.enabled
+    positions = (1 + debate.converge_rounds * most) * debate.enabled
+    written = (drafts + SECTIONS[most] * spec.report) * (member == seats.scribes(spec)[0])
+    return Load(1 + chair + (1 + rounds) * most, written, rounds + positions + 2 * drafts - 1)

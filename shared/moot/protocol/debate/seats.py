@@ -9,20 +9,20 @@ from moot.protocol.identity import identity
 from moot.protocol.record import Record
 from moot.seating import Seat
 from moot.shapes import suggest
+from moot.spec import Spec
 
 _LEGWORK = re.compile(r"read|search|summar|extract|look|fetch|find|scan|collect|gather|scout|list|count", re.I)
 _SCRUTINY = re.compile(r"critic|review|verif|check|audit|s[ck]eptic|test|refut|secur", re.I)
 
 
-def scribes(record: Record) -> list[str]:
+def scribes(spec: Spec) -> list[str]:
     """Each takes over if the one before it fails."""
-    spec = record.spec
-    return sorted(spec.debaters, key=lambda name: (spec.council[name].seat != "writer", name != spec.chair_name))
+    return sorted(spec.debaters, key=lambda name: (spec.roster[name].seat != "writer", name != spec.chair_name))
 
 
 def pool(record: Record) -> list[str]:
     others = [name for name in record.spec.debaters if name != record.spec.chair_name]
-    scribe = scribes(record)[0]
+    scribe = scribes(record.spec)[0]
     return [name for name in others if name != scribe] or others
 
 
@@ -71,13 +71,13 @@ def toolset(record: Record, member: str) -> tuple[str, ...]:
     spec = record.spec
     if (job := record.floor.helpers.get(member)) and job.task.helper:
         return job.task.helper.tools
-    web = spec.snapshot is None if spec.web is None else spec.web
-    names = [*tools.PLANNING, *(tools.WEB if web else ())]
+    names = [*tools.PLANNING, *tools.GRAPH * spec.graph.enabled, *tools.WEB * spec.on_the_web]
     if member not in spec.debaters:
-        return spec.council[member].tools.filter([*names, "read_board", "send_message"])
+        return spec.roster[member].tools.filter([*names, "send_message"])
     names += ["make_claim", *(tools.CHALLENGING if spec.debate.enabled else ()), *tools.BOARD]
+    names += ["graph_link"] * spec.graph.enabled
     waits = [*tools.REQUESTS] if spec.debate.max_requests else []
     if spec.spawn.enabled:
         waits += ["spawn_agents"] * bool(spec.spawn.max_agents) + ["convene_council"] * bool(spec.spawn.max_councils)
     names += [*waits, *["await_agents"] * bool(waits), *["add_step"] * (member == spec.chair_name)]
-    return spec.council[member].tools.filter(names)
+    return spec.roster[member].tools.filter(names)

@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from moot.protocol import grades
-from moot.protocol.answer import Unusable, reference
+from moot.protocol.answer import reference
 from moot.protocol.debate import posts, seats
 from moot.protocol.debate.floor import Case, Job, Thread
 from moot.protocol.debate.posts import Post
@@ -143,15 +143,13 @@ class View:
                 return self.item(floor.jobs[post.task].task, full=full)
         return None
 
-    def read(self, written: str) -> Item:
+    def read(self, written: str) -> Item | None:
         floor, name = self.floor, reference(written)
         post: Post | None = floor.notes.get(name)
         post = floor.cases[name].claim if name in floor.cases else post
         post = floor.threads[name].challenge if name in floor.threads else post
         post = floor.jobs[name].task if name in floor.jobs else post
-        if post and (found := self.item(post, full=True)):
-            return found
-        raise Unusable(f"the board has no {written[:40]!r}; its ids are like C1, X2, T3 and N4")
+        return self.item(post, full=True) if post else None
 
 
 def latest(items: Iterable[Item | None]) -> list[Item]:

@@ -10,13 +10,15 @@ import orjson
 from moot import actions, tools
 from moot.protocol import grades, ledger, markdown
 from moot.protocol.answer import MAX_CHECKS
-from moot.protocol.planning import rules
+from moot.protocol.planning import knowledge, rules
 from moot.protocol.record import BlockingQuestion, Errand, Objection, Open, Passage, Phase, Prompt, Record, Turn
+from moot.spec import Spec
 
 TEMPLATES = markdown.templates("moot.protocol.planning")
 
 
-def for_phase(record: Record, move: Open) -> dict[str, Prompt]:
+def for_phase(record: Record, move: Open, *, raw: bool = False) -> dict[str, Prompt]:
+    """Unless it is `raw`, a member that can read the graph gets in brief what it is not asked to judge."""
     claims, objections = ledger.claims(record), rules.objections(record)
     standing, questions = rules.standing(record), rules.questions(record)
     task = TEMPLATES.get_template(f"{move.name}.jinja").render(
@@ -28,11 +30,13 @@ def for_phase(record: Record, move: Open) -> dict[str, Prompt]:
     )
     roles = dict(zip(record.spec.names, (member.role for member in record.spec.members), strict=True))
     places = {claim.id: (claim.turn, claim.position) for claim in claims.values()}
+    able = {seat.name for seat in record.seats if seat.profile.tools and record.spec.limits.tool_calls}
     prompts = {}
     for member in move.members:
-        reader = Reader(record, member, claims)
+        brief = not raw and member in able and "graph_read" in toolset(record.spec, member)
+        reader = Reader(record, member, claims, brief=brief)
         passages = [
-            Passage(title="The human's question", text=record.spec.question, quoted=False, weight="essential"),
+            *record.opening(),
             *reader.history(move, objections, standing, questions),
             Passage(title="Your task", text=task, quoted=False, weight="essential"),
         ]
@@ -42,11 +46,14 @@ def for_phase(record: Record, move: Open) -> dict[str, Prompt]:
 
 
 def errands(record: Record, move: Open) -> list[Errand]:
-    seats, council = {seat.name: seat for seat in record.seats}, record.spec.council
-    return [
-        Errand(seats[member], prompt, council[member].tools.filter(tools.PLANNING))
-        for member, prompt in for_phase(record, move).items()
-    ]
+    seats, raw = {seat.name: seat for seat in record.seats}, for_phase(record, move, raw=True)
+    prompts = for_phase(record, move) if record.spec.graph.enabled and record.phases else raw
+    return [Errand(seats[name], prompts[name], toolset(record.spec, name), raw[name].chars) for name in move.members]
+
+
+def toolset(spec: Spec, member: str) -> tuple[str, ...]:
+    """There is no graph_link: an edge would reach the peers before the barrier lifts."""
+    return spec.roster[member].tools.filter([*tools.PLANNING, *tools.GRAPH * spec.graph.enabled])
 
 
 def labels(record: Record, reader: str) -> dict[str, str]:
@@ -65,8 +72,9 @@ def _passage(title: str, content: Any, *, essential: bool = False) -> Passage:
 class Reader:
     """The record from one member's seat."""
 
-    def __init__(self, record: Record, member: str, claims: dict[str, ledger.GradedClaim]) -> None:
+    def __init__(self, record: Record, member: str, claims: dict[str, ledger.GradedClaim], *, brief: bool) -> None:
         self.record = record
+        self.brief = brief
         self.claims = claims
         self.unshown = dict(claims)
         self.first_seen: dict[str, str] = {}  # by a script's or an output's text: the claim that shows it
@@ -103,43 +111,45 @@ class Reader:
 
         order = list(self.labels)
         earlier = [
-            self.answer(phase, turn, objections)
+            self.answer(phase, turn, objections, move.name)
             for phase in phases
             for turn in sorted(phase.turns, key=lambda turn: order.index(turn.member))
         ]
         if move.name == "summary":
             earlier.insert(0, _passage("Every objection raised", self.objections(objections)))
         if self.unshown:
-            rest = [self.claim(claim, evidence=claim.grade == "contradicted") for claim in list(self.unshown.values())]
+            rest = [self.claim(claim, full=not self.brief) for claim in list(self.unshown.values())]
             earlier.append(_passage("Other claims so far, as Moot graded them", rest))
         results = [turn.result for phase in record.phases for turn in phase.turns if turn.result]
         if opened := sorted({path for result in results for path in result.opened}):
             earlier.append(Passage(title="Files that members have opened", text="\n".join(opened), weight="background"))
         return [*self.decisions(), *current, *earlier]
 
-    def answer(self, phase: Phase, turn: Turn, objections: list[Objection]) -> Passage:
+    def answer(self, phase: Phase, turn: Turn, objections: list[Objection], task: str) -> Passage:
         what = "Proposal" if phase.name == "propose" else f"Round {phase.round} {phase.name}"
         title = f"{what} by {self.labels[turn.member]}"
         if turn.answer is None:
             return Passage(title=title, text="This turn failed. It is neither agreement nor objection.", quoted=False)
         content = turn.answer.model_dump(exclude_defaults=True, exclude={"claims", "questions"})
+        if self.brief and task in ("veto", "position"):  # the candidate is what is judged
+            content = {key: content[key] for key in ("summary", "disputes", "verdict") if key in content}
+            content["the rest, for graph_read"] = knowledge.answer_key(self.record, phase, turn.member)
         if raised := {o.id: o.text for o in objections if (o.phase, o.member) == (phase.number, turn.member)}:
             content["objections"] = raised
         if made := [c for c in self.claims.values() if (c.phase, c.member) == (phase.number, turn.member)]:
-            content["claims"] = [self.claim(claim) for claim in made]
+            content["claims"] = [self.claim(claim, full=not self.brief or task == "review") for claim in made]
         return _passage(title, content)
 
-    def claim(self, claim: ledger.GradedClaim, *, evidence: bool = True) -> dict[str, Any]:
+    def claim(self, claim: ledger.GradedClaim, *, full: bool = True) -> dict[str, Any]:
         shown: dict[str, Any] = {"id": claim.id, "statement": claim.statement, "grade": claim.grade}
         if self.unshown.pop(claim.id, None) is None:
             return shown  # its evidence stands earlier in this prompt
+        if not full and claim.grade != "contradicted":
+            return shown | ({"disputes": [doubt.reason for doubt in claim.disputes]} if claim.disputes else {})
         shown |= claim.model_dump(include={"reason", "check", "citation"}, exclude_none=True)
         if claim.check:
-            files = claim.check.files
-            shown["check"]["files"] = (
-                {file.name: self.once(file.content, claim) for file in files} if evidence else [f.name for f in files]
-            )
-        if claim.check and claim.evidence and evidence:
+            shown["check"]["files"] = {file.name: self.once(file.content, claim) for file in claim.check.files}
+        if claim.check and claim.evidence:
             run = claim.evidence.telling
             output = self.once(grades.excerpt(run.output, claim.check.output_contains), claim)
             shown["rerun_by_moot"] = {"exit_code": run.exit_code, "output": output}

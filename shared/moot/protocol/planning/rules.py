@@ -20,7 +20,19 @@ from moot.errors import BadInput, Conflict
 from moot.protocol import ledger
 from moot.protocol.answer import Answer, reference, wording
 from moot.protocol.identity import QUORUM, distinct
-from moot.protocol.record import BlockingQuestion, Finish, Move, Objection, Open, Phase, Record, Turn, Waiting, mendable
+from moot.protocol.record import (
+    BlockingQuestion,
+    Finish,
+    Load,
+    Move,
+    Objection,
+    Open,
+    Phase,
+    Record,
+    Turn,
+    Waiting,
+    mendable,
+)
 from moot.shapes import suggest
 from moot.spec import Spec
 from moot.text import count
@@ -137,9 +149,9 @@ def voters(spec: Spec) -> tuple[str, ...]:
     return tuple(name for name in spec.names if name != chair)
 
 
-def turns(spec: Spec, member: str, most: bool) -> float:
+def load(spec: Spec, member: str, most: bool) -> Load:
     rounds = spec.rounds.max if most else spec.rounds.min
-    return 2 + rounds if member == spec.chair_name else 1 + 2 * rounds
+    return Load(2 + rounds if member == spec.chair_name else 1 + 2 * rounds)
 
 
 def last_round(record: Record) -> int:

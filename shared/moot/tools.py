@@ -12,6 +12,7 @@ CHALLENGING = ("challenge", "respond_to_challenge", "resolve_challenge")
 GRAPH = ("graph_query", "graph_read")
 BOARD = ("post_note", "write_artifact", "send_message")
 REQUESTS = ("ask_member", "request_review", "delegate")
+DIRECT = ("send_message", "ask_member", "request_review")  # their words are for one member
 SPAWNING = ("spawn_agents", "convene_council")
 
 PLANNING = (*PROJECT, "run", "recall")

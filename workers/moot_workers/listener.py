@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 import orjson
 from redis import Redis, RedisError
 
+from moot import tools
 from moot.bus import channel, envelope
 from moot.protocol.debate.posts import Post
 
@@ -36,8 +37,11 @@ class Ear:
         if event["type"] == "message":
             number, post = envelope.opened(data)
             self.posts[number] = post
-        else:
-            self.live[data["turn"]] = data.get("tail") or data.get("call") or self.live.get(data["turn"], "")
+        elif call := data.get("call"):
+            tool = call.partition(" ")[0]
+            self.live[data["turn"]] = tool if tool in tools.DIRECT else call
+        elif data["tail"]:
+            self.live[data["turn"]] = data["tail"]
 
 
 class Listener:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from moot.bus.envelope import answer_message
-from moot.engine import inquiries, memory, seating
+from moot.engine import budget, inquiries, memory, seating
 from moot.engine.dispatch import Cause
 from moot.engine.runtime import Locked, Runtime
 from moot.engine.session import Session
@@ -16,9 +16,10 @@ from moot.protocol import ledger
 from moot.protocol.councils import PROTOCOLS
 from moot.protocol.record import ACTIVE, Finish, Move, Open, Record, State, Waiting
 from moot.seating import Seating
-from moot.store import campaigns, fleet, owners, turns, usage
+from moot.store import campaigns, fleet, owners, petitions, turns, usage
 from moot.store.campaigns import Outcome, Papers
 from moot.store.database import Down
+from moot.text import count
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ def run(runtime: Runtime, campaign_id: str, cause: Cause) -> None:
     try:
         with suppress(NotFound), runtime.campaign(campaign_id) as locked:  # it may have been deleted
             _advance(locked, cause)
+            _after_sub_council(locked)
     except Down as error:
         log.warning("campaign %s is left for the sweeper: %s", campaign_id, error)
     except Exception as error:  # trying again would meet the same fault for ever
@@ -35,6 +37,13 @@ def run(runtime: Runtime, campaign_id: str, cause: Cause) -> None:
             if locked.row.state in ACTIVE and not locked.row.open_turns:
                 reason = f"Moot met a fault of its own ({type(error).__name__}); the worker's log has the details."
                 _conclude(locked, "failed", Outcome(reason=reason))
+                _after_sub_council(locked)
+
+
+def _after_sub_council(locked: Locked) -> None:
+    """Its end need not wake its convener, which may also wait for a helper that waits for the human."""
+    if locked.row.parent and locked.row.state not in ACTIVE:
+        rest_if_idle(locked)
 
 
 def _advance(locked: Locked, cause: Cause) -> None:
@@ -141,6 +150,28 @@ def rest(locked: Locked, record: Record, end: Waiting | Finish, before: Outcome 
     state = end.state if isinstance(end, Finish) else "ready" if end.reason == "ready" else "needs_human"
     memory.learn(locked, protocol.remember(record, state))
     _conclude(locked, state, outcome)
+
+
+def rest_if_idle(locked: Locked) -> None:
+    """Asks the human, if no turn of the campaign or its sub-councils can go on without them."""
+    if locked.root.row.state != "running":
+        return
+    if len(locked.family) > 1:
+        for each in locked.family.values():
+            each.save()  # for the query below
+    root = locked.root
+    row, waits = root.row, turns.idle(locked.sql, root.row.id)
+    if "human" in waits and row.shortfall:
+        actions = ("extend", "retry", "reject") if budget.MONTHLY in row.shortfall else ("extend", "reject")
+        waiting = Waiting(reason="budget", message=f"{row.shortfall} All finished work is kept.", actions=actions)
+    elif "approval" in waits:
+        asked = tuple(petition for petition in petitions.of(locked.sql, row.id) if petition.approved is None)
+        message = f"The council cannot go on until you approve or refuse {count(len(asked), 'call')} of a gated tool."
+        waiting = Waiting(reason="approval", message=message, actions=("approve", "reject"), petitions=asked)
+    else:
+        return
+    turns.suspend(locked.sql, row.id)
+    rest(root, campaigns.record(locked.sql, row, campaigns.papers(locked.sql, row.id)), waiting)
 
 
 def _conclude(locked: Locked, state: State, outcome: Outcome) -> None:

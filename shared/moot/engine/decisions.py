@@ -34,6 +34,8 @@ def decide(locked: Locked, action: Action, by: str) -> None:
     if isinstance(action, actions.Cancel):
         _note(locked, decision)
         lifecycle.stop(locked, Finish("cancelled", "The human cancelled the campaign."))
+        if row.parent:
+            _without_sub_council(locked.root)
     elif waiting is None or waiting.reason in ("budget", "failures", "approval"):
         _in_mid_phase(locked, papers, decision)
     else:
@@ -46,6 +48,15 @@ def decide(locked: Locked, action: Action, by: str) -> None:
             _resume(locked)
         else:
             advance.rest(locked, record, move, papers.outcome)
+
+
+def _without_sub_council(root: Locked) -> None:
+    """It may have been all that was at work, or all that the human was asked about."""
+    outcome = campaigns.papers(root.sql, root.row.id).outcome
+    if outcome and outcome.waiting and outcome.waiting.reason == "approval":
+        _resume(root)
+    else:
+        advance.rest_if_idle(root)
 
 
 def _steer(locked: Locked, papers: Papers, action: actions.Steering | actions.Approve, by: str) -> None:

@@ -4,17 +4,16 @@ from moot.engine import advance, budget
 from moot.engine.budget import Delay
 from moot.engine.runtime import Locked
 from moot.engine.session import Session
-from moot.protocol.record import Failure, Finish, Result, SetAside, Waiting
+from moot.protocol.record import Failure, Finish, Result, SetAside
 from moot.store import campaigns, journal, petitions, turns
 from moot.store.turns import IDLE, Lease
-from moot.text import count
 
 RECHECK_SECONDS = 10  # a wait that something else should end is looked at again after this long
 
 
 def claim(locked: Locked, turn_id: str, worker_id: str, queues: list[str], *, take_over: bool) -> Lease | None:
     row = locked.row
-    crowded = row.max_parallel and row.open_turns > min(row.max_parallel, row.max_live or row.max_parallel)
+    crowded = row.max_parallel and (row.kind == "debate" or row.open_turns > row.max_parallel)
     if crowded and turns.park_if_crowded(locked.sql, row, turn_id):
         _go_on(locked)
         return None
@@ -50,6 +49,12 @@ def settle(locked: Locked, lease: Lease, result: Result) -> None:
         _go_on(locked)
     else:
         campaigns.expect_advance(locked.sql, lease.campaign_id)
+        _make_room_in_parent(locked)
+
+
+def _make_room_in_parent(locked: Locked) -> None:
+    if locked.row.parent:
+        locked.send(turns.wake_for_room(locked.sql, locked.row))
 
 
 def _give_up(session: Session, turn_id: str, task: str | None, failure: Failure) -> None:
@@ -64,22 +69,7 @@ def _go_on(locked: Locked) -> None:
     """A turn has stopped running. Another may take its place, or only the human may be left to act."""
     if locked.row.max_parallel:
         locked.send(turns.wake_for_room(locked.sql, locked.row))
-    if len(locked.family) > 1:
-        for each in locked.family.values():
-            each.save()  # for the query below
-    root = locked.root
-    row, waits = root.row, turns.idle(locked.sql, root.row.id)
-    if "human" in waits and row.shortfall:
-        actions = ("extend", "retry", "reject") if budget.MONTHLY in row.shortfall else ("extend", "reject")
-        waiting = Waiting(reason="budget", message=f"{row.shortfall} All finished work is kept.", actions=actions)
-    elif "approval" in waits:
-        asked = tuple(petition for petition in petitions.of(locked.sql, row.id) if petition.approved is None)
-        message = f"The council cannot go on until you approve or refuse {count(len(asked), 'call')} of a gated tool."
-        waiting = Waiting(reason="approval", message=message, actions=("approve", "reject"), petitions=asked)
-    else:
-        return
-    turns.suspend(locked.sql, row.id)
-    advance.rest(root, campaigns.record(locked.sql, row, campaigns.papers(locked.sql, row.id)), waiting)
+    advance.rest_if_idle(locked)
 
 
 def time_out(locked: Locked) -> None:
@@ -109,7 +99,9 @@ def stop(locked: Locked, end: Finish) -> None:
             locked.sql, turn_id, cut_short(locked, turn_id, Failure(cause="stopped", message="it was stopped"))
         )
         budget.write_off(locked, turn_id)
+        petitions.lapse(locked.sql, locked.root.row.id, turn_id)
     locked.row.open_turns = 0
+    _make_room_in_parent(locked)
     for child in locked.with_sub_councils()[1:]:
         stop(child, Finish("cancelled", "The campaign that convened it was stopped."))
     locked.afterwards.append(locked.bus.announce_stop)

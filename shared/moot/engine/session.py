@@ -18,6 +18,7 @@ from moot.spec import HUMAN, Member, Spawn, Tools
 from moot.store import campaigns, turns
 from moot.store import posts as stored
 from moot.store.campaigns import Outcome, Papers
+from moot.text import printable
 
 
 class Session:
@@ -100,7 +101,11 @@ class Session:
             return spec.roster[name].model_copy(update={"name": name, "tools": tools})
 
         chair = task.by if task.by in task.members else task.members[0]
-        changes = {"question": task.instructions, "members": tuple(map(member, task.members)), "chair": chair}
+        changes = {
+            "question": printable(task.instructions),
+            "members": tuple(map(member, task.members)),
+            "chair": chair,
+        }
         seated = tuple(seats.seat(self.record, name) for name in task.members)
         papers = Papers(
             spec=spec.model_copy(update=changes | {"spawn": Spawn(enabled=False), "report": False}),

@@ -111,6 +111,7 @@ class Petition(Shape):
     arguments: str
     approved: bool | None = None
     reason: str | None = None
+    lapsed: bool = False  # the call was given up before the human decided, so it was not approved
 
 
 @dataclass(frozen=True)

@@ -34,3 +34,14 @@ def decide(sql: Sql, campaign_id: str, petition: Petition) -> None:
         number=int(petition.id[1:]),
         body=petition.model_dump_json(),
     )
+
+
+def lapse(sql: Sql, campaign_id: str, turn_id: str) -> None:
+    """The turn will not make the calls that it has asked about. A key starts with its turn's id."""
+    for row in sql.all(
+        "SELECT body FROM petitions WHERE campaign_id = %(id)s AND starts_with(key, %(turn)s)",
+        id=campaign_id,
+        turn=f"{turn_id} ",
+    ):
+        if (petition := Petition(**row["body"])).approved is None:
+            decide(sql, campaign_id, petition.model_copy(update={"approved": False, "lapsed": True}))

@@ -219,16 +219,16 @@ def wake_for_tasks(sql: Sql, turn_id: str, ended: list[str]) -> list[Ticket]:
 
 
 def park_if_crowded(sql: Sql, row: CampaignRow, turn_id: str) -> bool:
-    """Only helpers have a parent."""
+    """A sub-council's turns count with its parent's. Only helpers have a parent turn."""
     return bool(
         sql.run(
-            """UPDATE turns SET state = 'waiting', waits_for = 'room', due_at = NULL, slot_until = NULL
+            f"""UPDATE turns SET state = 'waiting', waits_for = 'room', due_at = NULL, slot_until = NULL
                FROM (SELECT count(*) AS running, count(parent_id) AS helpers FROM turns
-                     WHERE campaign_id = %(campaign)s AND state = 'running') AS now
-               WHERE id = %(id)s AND state = 'queued'
+                     WHERE {_FAMILY} AND state = 'running') AS now
+               WHERE id = %(turn)s AND state = 'queued'
                      AND (running >= %(parallel)s OR parent_id IS NOT NULL AND helpers >= %(live)s)""",
-            id=turn_id,
-            campaign=row.id,
+            turn=turn_id,
+            id=row.parent or row.id,
             parallel=row.max_parallel,
             live=row.max_live,
         )
@@ -240,17 +240,17 @@ def wake_for_room(sql: Sql, row: CampaignRow) -> list[Ticket]:
     rows = sql.all(
         f"""WITH busy AS (
                 SELECT count(*) AS turns, count(parent_id) AS helpers FROM turns
-                WHERE campaign_id = %(id)s AND state IN ('queued', 'running')
+                WHERE {_FAMILY} AND state IN ('queued', 'running')
             ), line AS (
                 SELECT id, parent_id, created_at, chord_index,
                        count(parent_id) OVER (ORDER BY created_at, chord_index) AS helpers
-                FROM turns WHERE campaign_id = %(id)s AND waits_for = 'room'
+                FROM turns WHERE {_FAMILY} AND waits_for = 'room'
             )
             UPDATE turns SET {_REQUEUE} WHERE id IN (
                 SELECT id FROM line, busy WHERE parent_id IS NULL OR line.helpers + busy.helpers <= %(live)s
                 ORDER BY created_at, chord_index LIMIT greatest(%(parallel)s - (SELECT turns FROM busy), 0)
             ) RETURNING {_TICKET}""",
-        id=row.id,
+        id=row.parent or row.id,
         parallel=row.max_parallel,
         live=row.max_live,
     )

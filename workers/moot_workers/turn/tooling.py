@@ -10,6 +10,7 @@ from moot.engine.budget import Delay
 from moot.engine.runtime import Locked
 from moot.protocol.quoting import quote
 from moot.snapshot.manifest import digest
+from moot.store import petitions
 from moot.text import storable
 from moot_workers.providers.types import ToolCall
 from moot_workers.tools import toolbox
@@ -59,6 +60,7 @@ class Tooling:
             lifecycle.park(locked, lease, held)
             return Parked()
         if manner.interrupted():
+            petitions.lapse(locked.sql, locked.root.row.id, lease.turn_id)
             return OVERTAKEN
         if call.name in manner.gated and call.name in self._names:
             key = f"{len(self.talk.replies)} {digest(call.id.encode())}"

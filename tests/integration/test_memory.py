@@ -202,6 +202,14 @@ def evidenced(name):
     return check(marks(name, 50), "python probe.py", "output", files=files)
 
 
+def defended(ask):
+    def defence(name):
+        evidence = [{"source": "calc.py", "quote": marks(f"e{name}")}]
+        return debates.response(name, argument=marks(f"r{name}", 60), evidence=evidence)
+
+    return work(responses=[defence(name) for name in debates.ids(ask, "Answer the challenges")])
+
+
 def test_a_debates_digest_loses_nothing(moot):
     def run(enabled):
         moot.models.asks.clear()
@@ -213,17 +221,13 @@ def test_a_debates_digest_loses_nothing(moot):
             ),
         ]
         objections = [debates.challenge(f"C{n}", marks(f"x{n}", 60), "clarification") for n in (1, 2)]
-        defence = lambda name: debates.response(
-            name, argument=marks(f"r{name}", 60), evidence=[{"source": "calc.py", "quote": marks(f"e{name}")}]
-        )  # noqa: E731
-        done = lambda ask: work(responses=[defence(name) for name in debates.ids(ask, "Answer the challenges")])  # noqa: E731
         moot.argue(
             plan=debates.plan(("a", "Alder"), ("b", "Birch", "a"), ("c", "Cedar", "b")),
             assignment_Alder=work(claims=first),
             assignment_Birch=reading_all(lambda ask: work()) if enabled else work(),
             assignment_Cedar=reading_all(lambda ask: work()) if enabled else work(),
             challenge_Birch=[work(challenges=objections)],
-            answer=reading_all(done) if enabled else done,
+            answer=reading_all(defended) if enabled else defended,
         )
         settings = {"devils_advocate": False, "skip_unchanged": False}
         campaign = moot.debate(project=True, graph={"enabled": enabled, "digest_chars": 500}, debate=settings)

@@ -19,6 +19,7 @@ from moot_workers.turn.fitting import BYTES_PER_TOKEN
 from moot_workers.worker import Worker
 
 LEAST_CONTEXT = 8000  # the charter, the schema, the tools and room to answer take half of this
+LEAST_FOR_DEBATER = 16_000  # the same, with a debater's many tools
 
 # The calls in a turn and the tokens in a call, at each end of the cost range. They are rough: the cap is what binds.
 SHORT_TURN = 2, Tokens(input=6_000, cache_read=3_000, output=500)
@@ -56,12 +57,13 @@ def _seat(endpoints: dict[str, Endpoint], spec: Spec, name: str, member: Member)
         raise BadInput(f"{endpoint.key_variable} is not set; export it (on a deployment, where the workers run)")
     profile = providers.connect(endpoint).profile(member.model)
     window = profile.context_window
-    if window < LEAST_CONTEXT:
+    least = LEAST_FOR_DEBATER if spec.kind == "debate" and name in spec.debaters and profile.tools else LEAST_CONTEXT
+    if window < least:
         raise BadInput(
-            f"its context window is {window:,} tokens, and a turn needs {LEAST_CONTEXT:,}; serve it with a larger one "
+            f"its context window is {window:,} tokens, and a turn needs {least:,}; serve it with a larger one "
             "(llama.cpp: -c, Ollama: OLLAMA_CONTEXT_LENGTH), or correct `context_window` in config.toml"
         )
-    if len((spec.question + (member.role or "")).encode()) > BYTES_PER_TOKEN * (window * 3 // 4 - LEAST_CONTEXT // 2):
+    if len((spec.question + (member.role or "")).encode()) > BYTES_PER_TOKEN * (window * 3 // 4 - least // 2):
         raise BadInput(f"the question is too long for its context window of {window:,} tokens; move detail into files")
     seat = Seat(
         name=name,

@@ -43,7 +43,7 @@ class Worker:
         self._read: object = None
         self.queues = [routing.CONTROL]
         self.subscribe: Callable[[set[str], set[str]], None] = lambda added, dropped: None
-        self._backend: tuple[float, str | None] = (-math.inf, None)
+        self._backend: tuple[float, str, str | None] = (-math.inf, "", None)  # when, as configured, as found
         self._refreshing = threading.Lock()
         self.unsaved: set[str] = set()  # turns that hold a reply which Postgres will not take yet
         self.suspect_slot = threading.Lock()
@@ -86,13 +86,13 @@ class Worker:
             fleet.report(sql, self.id, self.host, str(self.settings.home), self.queues, draining=self.stopping.is_set())
 
     def _sandbox(self) -> str | None:
-        checked, name = self._backend
-        if time.monotonic() - checked > SANDBOX_RECHECK or name != self.config.sandbox.backend != "auto":
+        (checked, configured, name), wanted = self._backend, self.config.sandbox.backend
+        if time.monotonic() - checked > SANDBOX_RECHECK or configured != wanted or name != wanted != "auto":
             try:
                 name = sandbox.select(self.config.sandbox, Environment(), self.settings.bubblewrap).name
             except SandboxError:
                 name = None
-            self._backend = (time.monotonic(), name)
+            self._backend = (time.monotonic(), wanted, name)
         return name
 
     def note_contact(self, *, lost: bool = False) -> None:

@@ -4,6 +4,7 @@ import logging
 import re
 import time
 
+from anyio import BrokenResourceError
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from moot import logs
@@ -37,7 +38,8 @@ class RequestLog:
             try:
                 await self.app(scope, receive, noting)
             except Exception as error:  # the app has answered 500, and raises only to have the fault logged
-                fault = error
+                # FastAPI's event stream can raise this one when its follower leaves, which is no fault.
+                fault = error.split(BrokenResourceError)[1] if isinstance(error, ExceptionGroup) else error
         if fault or status >= 400 or scope["method"] != "GET":
             caller = scope.get("state", {}).get("caller")
             fields = logs.fields(

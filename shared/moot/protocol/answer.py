@@ -147,7 +147,7 @@ def wire_schema(shape: type[Part]) -> dict[str, Any]:
 
 
 # JSON cannot hold a raw line break inside a string, so a fence at the start of a line is never part of the answer.
-_FENCED = re.compile(r"^ *```[ \t]*(?:json)?[ \t]*\r?\n?(\{.*?)(?:^ *```|```\s*\Z|\Z)", re.I | re.M | re.S)
+_FENCED = re.compile(r"^ *```[ \t]*+(?:json)?[ \t]*+\r?\n?(\{.*?)(?:^ *```|```\s*\Z|\Z)", re.I | re.M | re.S)
 
 
 def reference(written: str) -> str:

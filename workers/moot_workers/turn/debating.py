@@ -134,7 +134,8 @@ class Debating(Manner):
                     rest = tuple(other for other in act.evidence if other is not each)
                     return act.model_copy(update={"check": check, "evidence": rest})
         if isinstance(act, forms.Backed) and act.check:
-            return act.model_copy(update={"check": act.check.whole(self.journal.written)})
+            check = act.check.whole(lambda path: self.sift(self.journal.written(path)))
+            return act.model_copy(update={"check": check})
         return act
 
     def _examine(self, act: forms.Backed, refused: Mapping[Check, Finding]) -> Evidence:

@@ -11,7 +11,7 @@ def decision(waiting: Waiting, budget: Budget) -> Action | None:
     if waiting.questions:
         say("Answer with an alternative's number or in your own words. Enter skips, and `reject` ends the campaign.")
         return _answers(waiting.questions)
-    choice = _choose(waiting.actions)
+    choice = choose(waiting.actions)
     match choice:
         case "accept":
             return actions.Accept()
@@ -31,7 +31,7 @@ def decision(waiting: Waiting, budget: Budget) -> Action | None:
     return None
 
 
-def _choose(offered: tuple[str, ...]) -> str | None:
+def choose(offered: tuple[str, ...]) -> str | None:
     while typed := ask(f"Type {' or '.join(offered)} (Enter decides later): ").lower():
         fitting = [action for action in offered if action.startswith(typed)]
         if len(fitting) == 1:

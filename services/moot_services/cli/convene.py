@@ -1,79 +1,106 @@
 """Commands that start a campaign."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
+from typer import Argument, Option
 
+from moot.errors import BadInput
+from moot_services.cli.options import Many, Shared, with_shared
 from moot_services.cli.output import Json
+
+if TYPE_CHECKING:
+    from moot.spec import Kind
 
 commands = typer.Typer()
 
-Many = list[str] | None
-Docs = Annotated[
-    list[Path] | None,
-    typer.Option(metavar="PATH", help="A PDF, DOCX, HTML, Markdown or text file, or a folder; repeat."),
-]
-
 
 @commands.command()
+@with_shared
 def plan(
-    question: Annotated[Many, typer.Argument(help="What the council should answer with a plan.")] = None,
-    question_file: Annotated[str | None, typer.Option(metavar="FILE", help="Read the question; - for stdin.")] = None,
-    repo: Annotated[Path | None, typer.Option(metavar="DIR", help="The project; this folder by default.")] = None,
-    no_repo: Annotated[bool, typer.Option("--no-repo", help="Plan from the documents alone.")] = False,
-    docs: Docs = None,
-    base: Annotated[str | None, typer.Option(metavar="REF", help="Add the diff and commits since REF.")] = None,
-    member: Annotated[Many, typer.Option(metavar="PROVIDER:MODEL", help="Repeat for each member.")] = None,
-    chair: Annotated[str | None, typer.Option(metavar="MEMBER", help="The first member by default.")] = None,
-    budget_usd: Annotated[float | None, typer.Option(help="The cap in dollars; 10 by default.")] = None,
-    budget_tokens: Annotated[int | None, typer.Option(help="10,000,000 by default.")] = None,
-    budget_minutes: Annotated[float | None, typer.Option(help="60 by default.")] = None,
-    min_rounds: Annotated[int | None, typer.Option(help="1 by default.")] = None,
-    max_rounds: Annotated[int | None, typer.Option(help="3 by default.")] = None,
-    read_only: Annotated[bool, typer.Option("--read-only", help="Run nothing; nothing can be confirmed.")] = False,
-    toolchain: Annotated[str | None, typer.Option(metavar="NAME", help="One of the operator's [toolchains].")] = None,
-    image: Annotated[str | None, typer.Option(metavar="NAME", help="A Docker image for the sandbox.")] = None,
-    exclude: Annotated[Many, typer.Option(metavar="GLOB", help="Keep paths out of the snapshot.")] = None,
-    allow_secrets: Annotated[Many, typer.Option(metavar="GLOB", help="Send these paths unmasked.")] = None,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings in TOML; options win.")] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Agree to the proposed members.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show what would be sent where, and stop.")] = False,
-    detach: Annotated[bool, typer.Option("--detach", help="Print the campaign's id and return.")] = False,
-    cancel_on_exit: Annotated[bool, typer.Option("--cancel-on-exit", help="Cancel if interrupted.")] = False,
-    json: Json = False,
+    shared: Shared,
+    repo: Annotated[Path | None, Option(metavar="DIR", help="The project; this folder by default.")] = None,
+    no_repo: Annotated[bool, Option("--no-repo", help="Plan from the documents alone.")] = False,
+    min_rounds: Annotated[int | None, Option(help="1 by default.")] = None,
+    max_rounds: Annotated[int | None, Option(help="3 by default.")] = None,
 ) -> None:
     """Convene a planning council on a project."""
-    from moot.errors import BadInput
-    from moot_services.cli import following, launching, notebook, request
-
-    if detach and cancel_on_exit:
-        raise BadInput("--detach leaves the campaign running and --cancel-on-exit ends it; choose one")
-    if no_repo and (repo or not docs):
+    if no_repo and (repo or not shared.docs):
         raise BadInput("--no-repo plans from documents alone; give it with --docs PATH, and without --repo")
-    options = {
-        "question": request.question(question or [], question_file),
-        "members": member,
-        "chair": chair,
-        "budget": {"usd": budget_usd, "tokens": budget_tokens, "minutes": budget_minutes},
-        "rounds": {"min": min_rounds, "max": max_rounds},
-        "sandbox": {"read_only": read_only or None, "toolchain": toolchain, "image": image},
-    }
-    source = notebook.Source.of(None if no_repo else repo or Path(), docs, exclude, allow_secrets)
-    launch = launching.prepare(request.fields(config, options), source, base, agreed=yes, dry_run=dry_run)
-    if dry_run:
-        launching.rehearse(launch, json=json)
-        return
-    campaign = launching.start(launch)
-    if detach:
-        following.detach(campaign, json=json)
-    else:
-        following.to_the_end(launch.client, campaign, json=json, cancel_on_exit=cancel_on_exit)
+    _convene("plan", shared, None if no_repo else repo or Path(), {"rounds": {"min": min_rounds, "max": max_rounds}})
 
 
 @commands.command()
-def demo(json: Json = False) -> None:
+@with_shared
+def debate(
+    shared: Shared,
+    repo: Annotated[Path | None, Option(metavar="DIR", help="A project; none by default.")] = None,
+    report: Annotated[bool, Option("--report", help="End in a long document, with sections.")] = False,
+    overseer: Annotated[
+        Many,
+        Option(metavar="[SEAT=]PROVIDER:MODEL", help="Watches, with no vote; repeat. SEAT: monitor, critic, security."),
+    ] = None,
+    writer: Annotated[str | None, Option(metavar="MEMBER", help="The scribe; the chair by default.")] = None,
+    web: Annotated[
+        bool | None, Option("--web/--no-web", help="Web tools; by default only with no project and no documents.")
+    ] = None,
+    no_advocate: Annotated[bool, Option("--no-advocate", help="Draw no secret devil's advocate.")] = False,
+    rounds: Annotated[int | None, Option(help="Of challenges and answers; 2 by default.")] = None,
+    max_parallel: Annotated[int | None, Option(help="Turns at once; 8 by default.")] = None,
+) -> None:
+    """Convene a debating council, which argues its way to a co-signed answer."""
+    if shared.base is not None and not repo:
+        raise BadInput("--base needs a project, and a debate has none unless you give --repo DIR")
+    if (shared.exclude or shared.allow_secrets) and not (repo or shared.docs):
+        raise BadInput("--exclude and --allow-secrets need files, and a debate has none without --repo or --docs")
+    own = {
+        "report": report or None,
+        "web": web,
+        "max_parallel_agents": max_parallel,
+        "debate": {"rounds": rounds, "devils_advocate": False if no_advocate else None},
+    }
+    _convene("debate", shared, repo, own, overseer, writer)
+
+
+def _convene(
+    kind: "Kind",
+    shared: Shared,
+    project: Path | None,
+    own: dict[str, Any],
+    overseers: Many = None,
+    writer: str | None = None,
+) -> None:
+    from moot_services.cli import following, launching, notebook, request
+
+    if shared.detach and shared.cancel_on_exit:
+        raise BadInput("--detach leaves the campaign running and --cancel-on-exit ends it; choose one")
+    options = {
+        "question": request.question(shared.question or [], shared.question_file),
+        "members": shared.member,
+        "chair": shared.chair,
+        "budget": {"usd": shared.budget_usd, "tokens": shared.budget_tokens, "minutes": shared.budget_minutes},
+        "sandbox": {"read_only": shared.read_only or None, "toolchain": shared.toolchain, "image": shared.image},
+    }
+    fields = request.fields(shared.config, options | own, kind, overseers or [], writer)
+    source = notebook.Source.of(project, shared.docs, shared.exclude, shared.allow_secrets)
+    launch = launching.prepare(fields, source, shared.base, agreed=shared.yes, dry_run=shared.dry_run)
+    if shared.dry_run:
+        launching.rehearse(launch, json=shared.json)
+        return
+    campaign = launching.start(launch)
+    if shared.detach:
+        following.detach(campaign, json=shared.json)
+    else:
+        following.to_the_end(launch.client, campaign, json=shared.json, cancel_on_exit=shared.cancel_on_exit)
+
+
+@commands.command()
+def demo(
+    council: Annotated[Literal["plan", "debate"], Argument(case_sensitive=False, help="Which council.")] = "plan",
+    json: Json = False,
+) -> None:
     """Run a whole campaign with scripted models and no keys."""
     from moot_services.cli import showcase
 
-    showcase.run(json=json)
+    (showcase.debate if council == "debate" else showcase.plan)(json=json)

@@ -13,20 +13,22 @@ Words = Annotated[str | None, typer.Argument(help="For the council and the recor
 Watch = Annotated[bool, typer.Option("--watch", help="Then follow the campaign.")]
 
 
-def _act(campaign_id: str, fields: dict[str, Any], *, json: bool, watch: bool = False) -> None:
+def act(campaign_id: str, fields: dict[str, Any], *, json: bool, watch: bool = False) -> None:
     from moot import actions, files
     from moot.protocol.record import ACTIVE
     from moot_services.cli import following, service
 
     kind = fields["type"]
     action = files.validated(getattr(actions, kind.capitalize()), fields, kind)
-    client = service.connect("read" if kind in ("accept", "reject", "cancel") else "work")
+    client = service.connect("read" if kind in ("accept", "reject", "cancel", "say", "hold") else "work")
     campaign = client.act(campaign_id, action)
+    following.acknowledge(campaign, action)
     if watch:
         following.to_the_end(client, campaign, json=json, after=campaign.last_event)
     if json:
         output.result(output.as_json(campaign))
     following.conclude(campaign)
+    following.next_steps(campaign)
     if campaign.state in ACTIVE:
         output.say(f"Follow it with `moot watch {campaign.id}`.")
 
@@ -39,25 +41,25 @@ def answer(
     json: Json = False,
 ) -> None:
     """Answer the council's blocking questions."""
-    _act(campaign_id, {"type": "answer", "text": text}, json=json, watch=watch)
+    act(campaign_id, {"type": "answer", "text": text}, json=json, watch=watch)
 
 
 @commands.command()
 def accept(campaign_id: Id, json: Json = False) -> None:
     """Accept a ready plan, and save it with its brief."""
-    _act(campaign_id, {"type": "accept"}, json=json)
+    act(campaign_id, {"type": "accept"}, json=json)
 
 
 @commands.command()
 def revise(campaign_id: Id, text: Words = None, watch: Watch = False, json: Json = False) -> None:
     """Ask for another pass over a ready plan."""
-    _act(campaign_id, {"type": "revise", "text": text}, json=json, watch=watch)
+    act(campaign_id, {"type": "revise", "text": text}, json=json, watch=watch)
 
 
 @commands.command()
 def reject(campaign_id: Id, text: Words = None, json: Json = False) -> None:
     """Reject the candidate and end the campaign."""
-    _act(campaign_id, {"type": "reject", "text": text}, json=json)
+    act(campaign_id, {"type": "reject", "text": text}, json=json)
 
 
 @commands.command()
@@ -73,7 +75,7 @@ def extend(
 ) -> None:
     """Give a campaign more rounds or more budget."""
     more = {"rounds": rounds, "usd": budget_usd, "tokens": budget_tokens, "minutes": budget_minutes}
-    _act(campaign_id, {"type": "extend", "text": text, **more}, json=json, watch=watch)
+    act(campaign_id, {"type": "extend", "text": text, **more}, json=json, watch=watch)
 
 
 @commands.command()
@@ -85,13 +87,13 @@ def override(
     json: Json = False,
 ) -> None:
     """Set objections aside, and call a final veto."""
-    _act(campaign_id, {"type": "override", "text": text, "objections": objection or []}, json=json, watch=watch)
+    act(campaign_id, {"type": "override", "text": text, "objections": objection or []}, json=json, watch=watch)
 
 
 @commands.command()
 def retry(campaign_id: Id, watch: Watch = False, json: Json = False) -> None:
     """Go on with the turns that an outage, a key or a lack of credit stopped."""
-    _act(campaign_id, {"type": "retry"}, json=json, watch=watch)
+    act(campaign_id, {"type": "retry"}, json=json, watch=watch)
 
 
 @commands.command()
@@ -104,7 +106,7 @@ def cancel(
     from moot_services.cli import service
 
     if not anyones:
-        _act(campaign_id, {"type": "cancel"}, json=json)
+        act(campaign_id, {"type": "cancel"}, json=json)
         return
     campaign = service.connect("read").cancel_any(campaign_id)
     if json:

@@ -7,12 +7,14 @@ from typing import NoReturn
 import typer
 
 from moot import actions
+from moot.actions import Action
 from moot.client import Client
 from moot.document import Campaign
 from moot.errors import BadInput, Conflict, Unavailable
-from moot.protocol.record import ACTIVE
+from moot.protocol.record import ACTIVE, UNFINISHED
 from moot.text import count
-from moot_services.cli import asking, exits, notebook, output
+from moot_services.cli import asking, exits, gated, notebook, output
+from moot_services.cli.gallery import PHASES, Gallery, release_command
 from moot_services.cli.output import say
 from moot_services.cli.progress import Progress
 
@@ -40,9 +42,11 @@ def follow(client: Client, campaign: Campaign, progress: Progress, *, cancel_on_
     try:
         while True:
             progress.budget = campaign.budget
-            progress.show(client.events(campaign.id, after=progress.seen))
+            asked = progress.show(client.events(campaign.id, after=progress.seen))
             campaign = client.get(campaign.id)
-            if campaign.state not in ACTIVE:
+            if asked and campaign.state in ACTIVE:
+                gated.ask(client, campaign, [each for each in gated.pending(campaign) if each.id == asked])
+            elif not asked and campaign.state not in ACTIVE:
                 return campaign
     except Unavailable as error:
         raise Unavailable(
@@ -60,11 +64,18 @@ def follow(client: Client, campaign: Campaign, progress: Progress, *, cancel_on_
 def to_the_end(
     client: Client, campaign: Campaign, *, json: bool, cancel_on_exit: bool = False, after: int = 0
 ) -> NoReturn:
-    progress = Progress(campaign, after=after)
+    asks = not json and output.can_ask()
+    progress = (Gallery if campaign.kind == "debate" else Progress)(campaign, after=after, asks=asks)
     while True:
         campaign = follow(client, campaign, progress, cancel_on_exit=cancel_on_exit)
+        if asks and campaign.waiting and campaign.waiting.reason == "approval":
+            if decided := _approve(client, campaign):  # the work so far is printed only if it stops here
+                campaign = decided
+                progress.decided |= {each.id for each in campaign.petitions if each.approved is not None}
+                continue
+            asks = False
         show(campaign, json=json)
-        if json or not output.can_ask() or not (decided := _decide(client, campaign)):
+        if not asks or not (decided := _decide(client, campaign)):
             break
         campaign = decided
         if campaign.state not in ACTIVE:
@@ -72,6 +83,15 @@ def to_the_end(
             break
     next_steps(campaign)
     raise typer.Exit(exits.BY_STATE[campaign.state])
+
+
+def _approve(client: Client, campaign: Campaign) -> Campaign | None:
+    try:
+        return gated.ask(client, campaign, gated.pending(campaign))
+    except KeyboardInterrupt:
+        say()
+        now = client.get(campaign.id)
+        return now if now.waiting is None else None
 
 
 def _decide(client: Client, campaign: Campaign) -> Campaign | None:
@@ -97,11 +117,25 @@ def show(campaign: Campaign, *, json: bool) -> None:
     conclude(campaign)
 
 
+def acknowledge(campaign: Campaign, action: Action) -> None:
+    """Steering leaves the state as it was, so say what was done, with names as the service took them."""
+    taken = next((each.action for each in reversed(campaign.decisions) if each.action.type == action.type), None)
+    match taken:
+        case actions.Say():
+            say(f"Your guidance reaches {taken.member or 'everyone'} before the next model or tool call.")
+        case actions.Release():
+            say(f"Released {taken.member or 'everyone'}.")
+        case actions.Approve():
+            say(f"{'Refused' if taken.deny else 'Approved'} {', '.join(taken.requests)}.")
+
+
 def conclude(campaign: Campaign) -> None:
-    usage, failed = campaign.usage, sum(len(member.failures) for member in campaign.members)
+    everyone = (*campaign.members, *(campaign.debate.helpers if campaign.debate else ()))
+    usage, failed = campaign.usage, sum(len(member.failures) for member in everyone)
     state = WORDS.get(campaign.state, f"is {campaign.state}")
     if campaign.state == "running" and campaign.phases and not (phase := campaign.phases[-1]).closed:
-        state += f": round {phase.round}, {phase.name}"
+        where = PHASES[phase.name].format(phase.round) if campaign.debate else f"round {phase.round}, {phase.name}"
+        state += f": {where}"
     facts = [
         count(usage.calls, "call"),
         f"cost {usage.cost}",
@@ -113,6 +147,8 @@ def conclude(campaign: Campaign) -> None:
     )
     if campaign.reason:
         say(campaign.reason)
+    if campaign.parent:
+        say(f"It is a sub-council of {campaign.parent}, whose budget pays for it.")
     warn_if_stale(campaign)
     if campaign.state == "accepted":
         say("Saved {} and {}".format(*notebook.save_plan(campaign)))
@@ -124,8 +160,18 @@ def warn_if_stale(campaign: Campaign) -> None:
 
 
 def next_steps(campaign: Campaign) -> None:
-    if waiting := campaign.waiting:
+    if campaign.debate and (held := campaign.debate.held) and campaign.state in UNFINISHED:
+        command = release_command(campaign.id, held[0] if len(held) == 1 else None)
+        say(f"You hold {', '.join(held)}. To go on: {command}", style="yellow")
+    for petition in gated.pending(campaign):
+        gated.show(petition)
+        say(gated.how(campaign.id, petition))
+    if (waiting := campaign.waiting) and waiting.reason == "approval":
+        say(f"Or end the campaign:\n  moot reject {campaign.id}")
+    elif waiting:
         how = HOW | (
             {"extend": " --budget-usd N (or --budget-tokens, --budget-minutes)"} if waiting.reason == "budget" else {}
         )
         say("Next, one of:\n" + "\n".join(f"  moot {action} {campaign.id}{how[action]}" for action in waiting.actions))
+    elif campaign.state in ("signed", "unsigned"):
+        say(f"To keep it: moot export {campaign.id} > answer.md")

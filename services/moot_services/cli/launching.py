@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from moot import tools
 from moot.client import Client
 from moot.document import Campaign
 from moot.errors import BadInput
-from moot.seating import CostRange, Seating, Survey
+from moot.seating import CostRange, Seat, Seating, Survey
 from moot.shapes import Shape, suggest
 from moot.snapshot.manifest import Manifest
 from moot.snapshot.overview import Overview
@@ -98,10 +99,8 @@ def _proposed(survey: Survey, source: notebook.Source, *, agreed: bool, dry_run:
     question = f"Send {' and '.join(sent) or 'the question'} to {', '.join(members)}?"
     if not agreed and not output.can_ask():
         raise BadInput(f"no --member was given. {question} Agree with --yes, or name the members yourself")
-    if not agreed and output.ask(f"{question} Your answer is remembered for this project. [y/N] ").lower() not in (
-        "y",
-        "yes",
-    ):
+    kept = f"Your answer is remembered for {'this project' if sent else 'debates with no files'}."
+    if not agreed and output.ask(f"{question} {kept} [y/N] ").lower() not in ("y", "yes"):
         raise BadInput("nothing was sent; name the members that you want with --member PROVIDER:MODEL")
     notebook.agree(source, members)
     return members
@@ -125,7 +124,7 @@ def start(launch: Launch) -> Campaign:
     snapshot = launch.client.upload(launch.sealed) if launch.sealed else None
     campaign = launch.client.submit(launch.spec.model_copy(update={"snapshot": snapshot}))
     say(f"Campaign {campaign.id}", style="bold")
-    for line in describe(campaign.seating, campaign.snapshot):
+    for line in describe(campaign.spec, campaign.seating, campaign.snapshot):
         say(line)
     notebook.remember(campaign.id, launch.source)
     return campaign
@@ -133,6 +132,9 @@ def start(launch: Launch) -> Campaign:
 
 def rehearse(launch: Launch, *, json: bool) -> None:
     seating, manifest = launch.client.seat(launch.spec), launch.sealed.manifest if launch.sealed else None
+    if manifest and manifest.entries and not (seating.sandbox or launch.spec.sandbox.read_only):
+        # With no upload, the service took this for a debate with no project, which can do without a sandbox.
+        raise BadInput(launch.client.survey().sandbox_problem or "there is no sandbox for the project; use --read-only")
     if json:
         output.result(
             output.as_json(Rehearsal(service=launch.client.url, spec=launch.spec, seating=seating, snapshot=manifest))
@@ -140,10 +142,16 @@ def rehearse(launch: Launch, *, json: bool) -> None:
         return
     url, hosts = launch.client.url, ", ".join(dict.fromkeys(seat.destination for seat in seating.seats))
     if manifest:
-        lines = [*_contents(manifest), "", *describe(seating, Overview.of(manifest)), ""]
+        lines = [*_contents(manifest), "", *describe(launch.spec, seating, Overview.of(manifest)), ""]
         lines.append(f"The files would be uploaded to {url}. What members read of them would go to {hosts}.")
     else:
-        lines = [*describe(seating, None), "", f"The question would go to {url}, and from there to {hosts}."]
+        lines = [
+            *describe(launch.spec, seating, None),
+            "",
+            f"The question would go to {url}, and from there to {hosts}.",
+        ]
+    if _has_web(launch.spec, files=bool(manifest)):
+        lines.append("What members put in a search or a URL would go to the web.")
     output.result("\n".join([*lines, "This was a dry run: nothing was uploaded or spent."]))
 
 
@@ -157,7 +165,7 @@ def _contents(manifest: Manifest) -> list[str]:
     return lines + _unread(manifest)
 
 
-def describe(seating: Seating | None, project: Overview | None) -> list[str]:
+def describe(spec: Spec, seating: Seating | None, project: Overview | None) -> list[str]:
     rows = []
     if project and project.files:
         extras = [f"{len(project.omitted)} left out"] if project.omitted else []
@@ -170,27 +178,46 @@ def describe(seating: Seating | None, project: Overview | None) -> list[str]:
         extras += [f"secrets masked in {len(project.masked)}"] if project.masked and not project.files else []
         rows.append(("docs", ", ".join([count(len(project.documents), "document"), *extras])))
     if seating:
-        for seat in seating.seats:
-            about = ["scripted" if seat.scripted else f"at {seat.destination}"]
-            about += [f"named {seat.name}"] if seat.name != seat.model else []
-            about += [f"effort {seat.effort}"] if seat.effort else []
-            about += [f"role: {one_line(seat.role, 50)}"] if seat.role else []
-            rows.append(
-                (
-                    "chair" if seat.name == seating.chair else "member",
-                    f"{seat.provider}:{seat.model} ({', '.join(about)})",
-                )
-            )
+        rows += [_seat(spec, seat) for seat in seating.seats]
+        if spec.kind == "debate":
+            on = _has_web(spec, files=bool(project))
+            rows.append(("web", "on: members may fetch pages, and search if a backend is set" if on else "off"))
         budget, cost = seating.budget, seating.cost
         rows.append(("sandbox", seating.sandbox or "none: read-only, so no claim can be confirmed"))
         rows.append(("cap", f"{dollars(budget.usd)}, {budget.tokens:,} tokens, {budget.minutes:g} minutes"))
-        rows.append(("cost", _range(cost)))
+        rows.append(("cost", _range(cost) + (_on_top(spec) if cost and cost.high else "")))
         rows += [("note", note) for note in seating.notes]
         if project and seating.bare and any(item.path in INSTALLED for item in project.omitted):
             rows.append(
                 ("note", "the sandbox lacks this project's installed packages; see --toolchain to run its tests")
             )
     return [f"  {label:8} {text}" for label, text in rows]
+
+
+def _seat(spec: Spec, seat: Seat) -> tuple[str, str]:
+    own, chairs = spec.council[seat.name].seat, seat.name == spec.chair_name
+    about = ["scripted" if seat.scripted else f"at {seat.destination}"]
+    about += [f"named {seat.name}"] if seat.name != seat.model and spec.kind == "plan" else []
+    about += ["also the writer"] if chairs and own == "writer" else []
+    about += [] if seat.name in spec.debaters else ["an overseer, with no vote"]
+    about += [f"effort {seat.effort}"] if seat.effort else []
+    about += [f"role: {one_line(seat.role, 50)}"] if seat.role else []
+    text = f"{seat.provider}:{seat.model} ({', '.join(about)})"
+    if spec.kind == "plan":
+        return "chair" if chairs else "member", text
+    return "chair" if chairs else own, f"{seat.name:{max(map(len, spec.names))}}  {text}"
+
+
+def _has_web(spec: Spec, *, files: bool) -> bool:
+    offered = spec.kind == "debate" and (not files if spec.web is None else spec.web)
+    return offered and any(member.tools.filter(tools.WEB) for member in spec.members)
+
+
+def _on_top(spec: Spec) -> str:
+    spawn = spec.spawn
+    more = [count(n, noun) for n, noun in ((spawn.max_agents, "helper"), (spawn.max_councils, "sub-council")) if n]
+    spawns = spec.kind == "debate" and spawn.enabled and more
+    return f"; up to {' and '.join(more)} come on top, within the cap" if spawns else ""
 
 
 def _range(cost: CostRange | None) -> str:

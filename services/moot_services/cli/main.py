@@ -7,20 +7,20 @@ from typing import Annotated
 import typer
 
 from moot.errors import BadInput, MootError
-from moot_services.cli import convene, decide, exits, govern, operate, read, tokens
+from moot_services.cli import convene, decide, exits, govern, operate, read, steer, tokens
 from moot_services.cli.output import say
 
 app = typer.Typer(
     help="Language models work on one question and try to refute each other. Moot reruns their evidence.",
-    epilog="New here? `moot demo` needs no keys.",
+    epilog="New here? `moot demo` and `moot demo debate` need no keys.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for commands in (convene.commands, read.commands, decide.commands, operate.commands, govern.commands, tokens.commands):
-    app.add_typer(commands)
+for module in (convene, read, decide, steer, operate, govern, tokens):
+    app.add_typer(module.commands)
 
 
 def _version(asked: bool) -> None:

@@ -61,6 +61,13 @@ def can_ask() -> bool:
     return sys.stdin.isatty() and sys.stderr.isatty()
 
 
+def drop_typed_ahead() -> None:
+    """So that keys which were pressed before a question appeared do not answer it."""
+    import termios
+
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+
 def ask(prompt: str) -> str:
     """Empty at the end of input."""
     if sys.stdout.isatty():  # line editing needs it, and prints the prompt there

@@ -26,12 +26,14 @@ def list_campaigns(
     listing = client.all_campaigns(owner=owner, page_size=size) if others else client.campaigns(page_size=size)
     found = list(itertools.islice(listing, limit + 1))
     width = max((len(campaign.owner) for campaign in found), default=0)
+    id_width = max((len(campaign.id) for campaign in found), default=0)
     if json:
         output.result("[" + ",\n".join(map(output.as_json, found[:limit])) + "]")
     for campaign in () if json else found[:limit]:
         when, cost = f"{campaign.created_at.astimezone():%Y-%m-%d %H:%M}", campaign.usage.cost
-        which = f"{campaign.id}  {campaign.owner:{width}}" if others else campaign.id
-        output.result(f"{which}  {campaign.state:11}  {when}  {cost:>8}  {one_line(campaign.question, 70)}")
+        which = f"{campaign.id:{id_width}}" + (f"  {campaign.owner:{width}}" if others else "")
+        about = f"(sub-council of {campaign.parent}) " * bool(campaign.parent) + one_line(campaign.question, 70)
+        output.result(f"{which}  {campaign.state:11}  {campaign.kind:6}  {when}  {cost:>8}  {about}")
     if len(found) > limit:
         output.say("There are older ones; raise --limit to see them.")
     elif not found:
@@ -41,11 +43,12 @@ def list_campaigns(
 @commands.command()
 def show(campaign_id: Id, json: Json = False) -> None:
     """Show where a campaign stands, and its deliverable."""
-    from moot_services.cli import following, launching, service
+    from moot_services.cli import commentary, following, launching, service
 
     campaign = service.connect("read").get(campaign_id)
     if not (json or campaign.deliverable):
-        output.result("\n".join([campaign.question, *launching.describe(campaign.seating, campaign.snapshot)]))
+        lines = [campaign.question, *launching.describe(campaign.spec, campaign.seating, campaign.snapshot)]
+        output.result("\n".join([*lines, "", *commentary.standing(campaign)]))
     following.show(campaign, json=json)
     following.next_steps(campaign)
 
@@ -67,7 +70,7 @@ def watch(campaign_id: Id, json: Json = False) -> None:
 @commands.command()
 def export(
     campaign_id: Id,
-    json: Annotated[bool, typer.Option("--json", help="The whole record, with every turn and rerun.")] = False,
+    json: Annotated[bool, typer.Option("--json", help="The whole record. It names a debate's advocate.")] = False,
     brief: Annotated[bool, typer.Option("--brief", help="An accepted plan's implementation brief.")] = False,
 ) -> None:
     """Print a campaign's deliverable as Markdown."""

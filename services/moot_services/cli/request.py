@@ -1,13 +1,15 @@
 """Puts a campaign's request together from a config file and the command line."""
 
 import sys
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from moot import files
 from moot.errors import BadInput
-from moot.spec import Spec
+from moot.shapes import suggest
+from moot.spec import OVERSEERS, Kind, Member, Spec
 
 UNDECIDED = ["undecided:1", "undecided:2"]
 
@@ -16,17 +18,46 @@ UNDECIDED = ["undecided:1", "undecided:2"]
 class Fields:
     values: dict[str, Any]
     source: str  # for messages
+    overseers: tuple[Member, ...] = ()  # they join the members, whoever names or proposes those
+    writer: str | None = None
 
     @property
     def has_members(self) -> bool:
         return "members" in self.values
 
     def spec(self, **more: Any) -> Spec:
-        return files.validated(Spec, {**self.values, **more}, self.source)
+        values = {**self.values, **more}
+        if isinstance(values["members"], list):
+            values["members"] = [*values["members"], *self.overseers]
+        spec = files.validated(Spec, values, self.source)
+        return spec if self.writer is None else _with_writer(spec, self.writer)
 
     def check(self) -> None:
         """Before anything is started. Members that are still to be proposed cannot be checked yet."""
-        self.spec() if self.has_members else self.spec(members=UNDECIDED, chair=None)
+        self.spec() if self.has_members else replace(self, writer=None).spec(members=UNDECIDED, chair=None)
+
+
+def _overseer(written: str) -> Member:
+    seat, equals, model = written.partition("=")
+    if not equals or ":" in seat:  # a model's own name may have one
+        seat, model = OVERSEERS[0], written
+    if seat.strip().lower() not in OVERSEERS:
+        raise BadInput(f"--overseer: {seat!r} is not an overseer's seat; {suggest(seat, OVERSEERS)}")
+    return files.validated(Member, {"model": model, "seat": seat}, "--overseer")
+
+
+def _with_writer(spec: Spec, written: str) -> Spec:
+    """It takes the seat from any writer in the config file."""
+    called, council = spec.called(written), spec.council
+    if not called:
+        known = [known for name in spec.debaters for known in (name, council[name].address)]
+        raise BadInput(f"--writer: {written!r} is not a member; {suggest(written, known)}")
+    writer = next((name for name in called if name in spec.debaters), None)
+    if writer is None:
+        raise BadInput(f"--writer: {written!r} is an overseer; choose a debater")
+    for name in spec.debaters:
+        council[name] = council[name].model_copy(update={"seat": "writer" if name == writer else "debater"})
+    return spec.model_copy(update={"members": tuple(council.values())})
 
 
 def question(typed: list[str], file: str | None) -> str | None:
@@ -42,8 +73,12 @@ def question(typed: list[str], file: str | None) -> str | None:
     return text
 
 
-def fields(config: Path | None, options: dict[str, Any], command: str = "plan") -> Fields:
+def fields(
+    config: Path | None, options: dict[str, Any], command: Kind, overseers: Sequence[str], writer: str | None
+) -> Fields:
     values = files.read_toml(config) if config else {}
+    if str(kind := values.setdefault("kind", command)).strip().lower() != command:
+        raise BadInput(f"{config}: kind is {kind!r}, but this is `moot {command}`; change the command, or remove kind")
     if "snapshot" in values:
         raise BadInput(
             f"{config}: snapshot: the command makes the snapshot itself; name the project with --repo, or use --docs"
@@ -55,9 +90,9 @@ def fields(config: Path | None, options: dict[str, Any], command: str = "plan") 
                 values[key].update(given)
         elif option is not None:
             values[key] = option
-    found = Fields(values, str(config) if config else "the request")
+    found = Fields(values, str(config) if config else "the request", tuple(map(_overseer, overseers)), writer)
     if "question" not in values:
-        Fields({**values, "question": "?"}, found.source).check()  # a misspelt key is the likelier cause
+        replace(found, values={**values, "question": "?"}).check()  # a misspelt key is the likelier cause
         raise BadInput(f'give a question: moot {command} "…", or --question-file FILE')
     found.check()
     return found

@@ -1,4 +1,4 @@
-"""`moot demo`: runs the scripted campaign, and tells what happened from its record."""
+"""`moot demo`: runs a scripted campaign. A plan is told from its record, and a debate is shown as it happens."""
 
 import shutil
 import sys
@@ -10,6 +10,7 @@ from typing import NoReturn
 
 import typer
 
+from moot.client import Client
 from moot.document import Campaign
 from moot.errors import BadInput
 from moot.protocol.ledger import GradedClaim
@@ -17,26 +18,44 @@ from moot.settings import Settings
 from moot.snapshot.seal import seal
 from moot.spec import Spec
 from moot.text import printable
-from moot_services.cli import exits, following, service
+from moot_services.cli import exits, following, output, service
+from moot_services.cli.gallery import Gallery
 from moot_services.cli.progress import GRADE_STYLES, Progress
-from moot_services.demo import script
+from moot_services.demo import argument, script
 
 WIDTH = 100
+ABOUT = "Three scripted models, on real workers, SDKs and sandboxes."
 
 
-def run(*, json: bool) -> NoReturn:
+def _start(**fields: object) -> tuple[Client, Campaign]:
     client = service.connect("start")
     with tempfile.TemporaryDirectory() as scratch:  # away from the ignore rules around the installed package
         copy = shutil.copytree(script.PROJECT, Path(scratch, "shop"), ignore=shutil.ignore_patterns("__pycache__"))
         snapshot = client.upload(seal(copy))
     try:
-        campaign = client.submit(
-            Spec.model_validate({"question": script.QUESTION, "members": script.MEMBERS, "snapshot": snapshot})
-        )
+        return client, client.submit(Spec.model_validate({**fields, "snapshot": snapshot}))
     except BadInput as error:
         if Settings().url:
             raise BadInput(f"{error}\nOnly the local stack serves the scripted models; unset MOOT_URL.") from error
         raise
+
+
+def debate(*, json: bool) -> NoReturn:
+    client, campaign = _start(kind="debate", question=argument.QUESTION, members=argument.MEMBERS)
+    output.say(f"Demo: {ABOUT}\nQuestion: {campaign.question}", style="bold")
+    campaign = following.follow(client, campaign, Gallery(campaign))
+    if json or campaign.state != "signed" or not campaign.deliverable:
+        following.show(campaign, json=json)
+    else:
+        output.say()
+        output.markdown(campaign.deliverable.partition("\n## How the council reached this")[0])
+        output.say(f"\nEvery position, claim and rerun: moot show {campaign.id}   (`moot down` stops the stack)")
+        output.say('Your turn: export a provider\'s key, then: moot debate "your question"')
+    raise typer.Exit(exits.BY_STATE[campaign.state])
+
+
+def plan(*, json: bool) -> NoReturn:
+    client, campaign = _start(question=script.QUESTION, members=script.MEMBERS)
     campaign = following.follow(client, campaign, Progress(campaign, quiet=True))
     if json or campaign.state != "ready":
         following.show(campaign, json=json)
@@ -57,11 +76,7 @@ def _story(campaign: Campaign) -> Iterator[tuple[str, str, str | None]]:
         if turn.result and turn.result.answer
     }
     chair = campaign.spec.chair_name
-    yield (
-        "Demo",
-        "Three scripted models, on real workers, SDKs and sandboxes.",
-        None,
-    )
+    yield "Demo", ABOUT, None
     yield "Question", campaign.question, None
     yield "", "", None
     yield "Proposal", f"{chair}: {answers['propose', chair].summary}", None

@@ -1,46 +1,32 @@
-"""The demo's three scripted members. Their words are fixed; what Moot makes of their checks is not."""
+"""The demo's three scripted members, and their plan. Their words are fixed; what Moot makes of their checks is not."""
 
 import json
 import re
 from pathlib import Path
 from typing import Any
 
+from moot_services.demo import argument
+from moot_services.demo.checks import PURE, SAFE, SLOW, SLOW_LINE, STALE, rate_check
 from moot_services.standin import Ask, Say, StandIn
 
 PROJECT = Path(__file__).with_name("project")
 QUESTION = "quote() is slow. Is it safe to cache it?"
 MEMBERS = ("scripted-a:ash", "scripted-b:birch", "scripted-c:cedar")
 
-PURE = "quote() depends only on its arguments."
-STALE = "A cached quote() misses a change of rate."
-SAFE = "With only base_price() cached, prices follow rates."
-
-
-def _checked(statement: str, name: str, cached: str | None, predicted: str) -> dict[str, Any]:
-    caching = f"pricing.{cached} = functools.cache(pricing.{cached})\n" if cached else ""
-    content = (
-        f"import functools, pricing\n{caching}"
-        'before = pricing.quote("lamp", "EUR")\n'
-        'pricing.set_rate("EUR", 0.5)\n'
-        'print(before, "->", pricing.quote("lamp", "EUR"))\n'
-    )
-    check = {"files": [{"path": name, "content": content}], "command": f"python3 {name}", "output_contains": predicted}
-    return {"statement": statement, "check": check}
-
 
 PROPOSALS: dict[str, dict[str, Any]] = {
     "ash": {
         "summary": "Yes. It is pure, so put @functools.cache on it.",
         "plan": ["Decorate quote() with @functools.cache."],
-        "claims": [_checked(PURE, "pure.py", None, "90.0 -> 90.0")],
+        "claims": [{"statement": PURE, "check": rate_check("pure.py", None, "90.0 -> 90.0")}],
     },
     "birch": {
         "summary": "Probably. The time goes into the catalogue lookup, which a cache on quote() would skip.",
         "plan": ["Cache quote(), with a bound on its size."],
         "claims": [
             {
-                "statement": "base_price() is the slow step.",
-                "citation": {"path": "pricing.py", "quote": "time.sleep(0.05)  # the slow catalogue service"},
+                "statement": SLOW,
+                "citation": {"path": "pricing.py", "quote": SLOW_LINE},
             }
         ],
     },
@@ -53,13 +39,13 @@ REVIEWS: dict[str, dict[str, Any]] = {
     "ash": {"summary": "My own check came back contradicted: quote() also reads RATES."},
     "birch": {
         "summary": "Every proposal caches quote(), and that charges customers yesterday's rate.",
-        "claims": [_checked(STALE, "stale.py", "quote", "90.0 -> 90.0")],
+        "claims": [{"statement": STALE, "check": rate_check("stale.py", "quote", "90.0 -> 90.0")}],
         "objections": ["A cache on quote() hides set_rate(). Cache only what does not change."],
         "verdict": "object",
     },
     "cedar": {
         "summary": "The slow part does not touch the rates, so the cache belongs there.",
-        "claims": [_checked(SAFE, "safe.py", "base_price", "90.0 -> 50.0")],
+        "claims": [{"statement": SAFE, "check": rate_check("safe.py", "base_price", "90.0 -> 50.0")}],
     },
 }
 CANDIDATE = {
@@ -80,6 +66,8 @@ CANDIDATE = {
 
 
 def _speak(ask: Ask) -> Say:
+    if "This is a debating council" in ask.system:
+        return argument.speak(ask)
     task = ask.prompt.rpartition("## Your task\n")[2]
     answer: dict[str, Any]
     if task.startswith("Write your own proposal"):

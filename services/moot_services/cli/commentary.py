@@ -131,7 +131,9 @@ def _task(task: posts.Task) -> Iterator[Line]:
 
 def _report(task: posts.Task, report: posts.Report) -> Iterator[Line]:
     who = f"{task.id} by {task.to}"
-    if report.status != "completed":
+    if report.status == "failed" and task.kind != "council":  # its turn's failure has been told
+        yield Line("not done", _saying(who, task.title), "red")
+    elif report.status != "completed":
         yield Line(report.status, _saying(who, report.summary), "red")
     elif task.kind != "look":  # an overseer speaks through its notes
         who += {"approve": ", who approves", "revise": ", who asks for revision", None: ""}[report.verdict]

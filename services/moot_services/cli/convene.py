@@ -49,7 +49,7 @@ def debate(
     rounds: Annotated[int | None, Option(help="Of challenges and answers; 2 by default.")] = None,
     max_parallel: Annotated[int | None, Option(help="Turns at once; 8 by default.")] = None,
 ) -> None:
-    """Convene a debating council, which argues its way to a co-signed answer."""
+    """Convene a debating council, for a co-signed answer."""
     if shared.base is not None and not repo:
         raise BadInput("--base needs a project, and a debate has none unless you give --repo DIR")
     if (shared.exclude or shared.allow_secrets) and not (repo or shared.docs):

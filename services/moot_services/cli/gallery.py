@@ -7,7 +7,7 @@ from moot import tools
 from moot.document import Campaign
 from moot.protocol.debate import posts
 from moot.protocol.debate.floor import Floor
-from moot.text import one_line
+from moot.text import count, one_line
 from moot_services.cli import commentary, output
 from moot_services.cli.progress import Progress
 
@@ -51,8 +51,10 @@ class Gallery(Progress):
                 self.advocate = data["name"]
                 self._say("secret", f"{self.advocate} is the devil's advocate. Only you can see this.", "bold magenta")
             case "debate.consensus" if data["outcome"]:
-                signed = sum(each["action"] == "sign" for each in data["signatures"])
+                acts = [each["action"] for each in data["signatures"]]
+                signed, blocked = acts.count("sign"), acts.count("block")
                 text = f"draft {data['round']} {VERDICTS[data['outcome']]}; {signed} of {self.debaters} signed"
+                text += f" and {blocked} blocked it" if blocked else ""
                 self._say("verdict", text, "bold green" if data["outcome"] == "signed" else "bold yellow")
             case "debate.consensus":
                 for line in commentary.tally(self.floor, (posts.Count(**c) for c in data["claims"]), self.debaters):
@@ -88,11 +90,11 @@ class Gallery(Progress):
             case "turn.started":  # a turn that is retried has left the panel
                 self._seat(data["turn"], data["member"])
             case "member.live":
-                return f"writing: …{one_line(data['tail'])[-40:]}"
+                return f"writing ({count(data['length'], 'character')}) …{one_line(data['tail'])[-40:]}"
             case "tool.called" if (tool := data["call"].partition(" ")[0]) not in (*tools.PLANNING, *tools.WEB):
                 return str(tool)  # what it does on the floor is told in its own words
             case "turn.nudged":
-                self._say("sent back", f"{data['member']}: {data['reason']}", "yellow")
+                self._say("sent back", f"{data['member']} is told: {data['reason'].partition('. ')[0]}.", "yellow")
         return super()._turn(kind, data)
 
     def _rows(self) -> list[tuple[str, str]]:

@@ -6,10 +6,12 @@ import threading
 
 import pytest
 
+from moot.document import Event
 from moot.errors import BadInput
 from moot.snapshot.seal import seal
 from moot.spec import Spec
 from moot_services.cli import request
+from moot_services.cli.gallery import Gallery
 from moot_services.demo import argument, script
 from moot_services.standin import Say
 from tests.integration.test_cli import terminal
@@ -54,10 +56,19 @@ def test_a_request_that_contradicts_itself_names_the_cause(tmp_path, command, co
         request.fields(path, {"question": "Why?", "members": list(PAIR)}, command, overseers, writer)
 
 
-def test_with_no_sandbox_a_dry_run_refuses_a_project_as_the_real_run_does(moot):
+@pytest.fixture
+def sandboxless(moot):
+    """A survey makes the worker take in its config at once."""
     with moot.configured('[sandbox]\nbackend = "docker"\n'):
-        dry, real = (moot.cli(*DEBATE, "--repo=.", *more) for more in (["--dry-run"], []))
-        bare = moot.cli(*DEBATE, "--dry-run")
+        moot.client.survey()
+        yield moot
+    with moot.configured('[sandbox]\nbackend = "bubblewrap"\n'):
+        moot.client.survey()
+
+
+def test_with_no_sandbox_a_dry_run_refuses_a_project_as_the_real_run_does(sandboxless):
+    dry, real = (sandboxless.cli(*DEBATE, "--repo=.", *more) for more in (["--dry-run"], []))
+    bare = sandboxless.cli(*DEBATE, "--dry-run")
     assert (dry.returncode, real.returncode, dry.stderr) == (2, 2, real.stderr)
     assert bare.returncode == 0 and "There is no sandbox" in bare.stdout and "web      on" in bare.stdout
 
@@ -76,7 +87,7 @@ def test_the_log_tells_of_overseers_sub_councils_and_failures_and_model_text_sta
     )
     write(moot.project, {"c.toml": "[debate]\nmax_revisions = 0\nmax_nudges = 0\nconverge_rounds = 0"})
     done = moot.cli(*DEBATE, "--member=chat:cy", "--overseer=critic=google:dee", "--config=c.toml", "--rounds=0")
-    assert done.returncode == 4 and done.stdout.startswith("# Unsigned answer")
+    assert done.returncode == 4 and done.stdout.startswith("# Unsigned answer"), done.stderr
     for launched in ("chair    Alder    claude:ada", "critic   Dogwood  google:dee", "web      on", "8 helpers and"):
         assert launched in done.stderr
     assert "\x1b" not in done.stderr and lines(done, "confirmed") == []
@@ -90,6 +101,16 @@ def test_the_log_tells_of_overseers_sub_councils_and_failures_and_model_text_sta
     advocate = json.loads(moot.cli("export", parent, "--json").stdout)["debate"]["advocate"]
     assert lines(done, "secret") == [f"{advocate} is the devil's advocate. Only you can see this."]
     assert "advocate" not in done.stdout
+
+
+def test_an_obstacle_is_told_and_its_end_is_not(moot, capsys):
+    moot.argue()
+    campaign = moot.convene(PAIR)
+    told = [{"reason": "No worker is free."}, {"reason": None}]
+    Gallery(campaign).show(
+        Event(seq=None, type="campaign.obstacle", at=campaign.created_at, data=each) for each in told
+    )
+    assert capsys.readouterr().err == " 0:00  waiting      No worker is free.\n"
 
 
 def test_a_debate_is_held_guided_and_released(moot):

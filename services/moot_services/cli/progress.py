@@ -88,7 +88,7 @@ class Progress:
             case "campaign.state":
                 self.earlier += (self.now - self.since).total_seconds() if self.since else 0
                 self.since = self.now if data["state"] == "running" else None
-            case "campaign.obstacle":
+            case "campaign.obstacle" if data["reason"]:  # it has none once the obstacle is gone
                 self._say("waiting", data["reason"], "yellow")
             case "phase.opened":
                 self.phase = f"round {data['round']}: {data['name']}"

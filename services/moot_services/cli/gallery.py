@@ -59,6 +59,8 @@ class Gallery(Progress):
             case "debate.consensus":
                 for line in commentary.tally(self.floor, (posts.Count(**c) for c in data["claims"]), self.debaters):
                     self._say(*line)
+            case "debate.skipped":
+                self._say("skipped", f"{data['member_id']} has nothing new to read", "dim")
             case "source.added":
                 self._say("source", f"{data['number']}: {one_line(data['url'], commentary.GIST)}", "dim")
             case "context.saved":  # a turn has been added

@@ -140,17 +140,18 @@ def rehearse(launch: Launch, *, json: bool) -> None:
             output.as_json(Rehearsal(service=launch.client.url, spec=launch.spec, seating=seating, snapshot=manifest))
         )
         return
+    spec = launch.spec.model_copy(update={"snapshot": manifest.tree if manifest else None})  # as if uploaded
     url, hosts = launch.client.url, ", ".join(dict.fromkeys(seat.destination for seat in seating.seats))
     if manifest:
-        lines = [*_contents(manifest), "", *describe(launch.spec, seating, Overview.of(manifest)), ""]
+        lines = [*_contents(manifest), "", *describe(spec, seating, Overview.of(manifest)), ""]
         lines.append(f"The files would be uploaded to {url}. What members read of them would go to {hosts}.")
     else:
         lines = [
-            *describe(launch.spec, seating, None),
+            *describe(spec, seating, None),
             "",
             f"The question would go to {url}, and from there to {hosts}.",
         ]
-    if _has_web(launch.spec, files=bool(manifest)):
+    if _has_web(spec):
         lines.append("What members put in a search or a URL would go to the web.")
     output.result("\n".join([*lines, "This was a dry run: nothing was uploaded or spent."]))
 
@@ -180,8 +181,8 @@ def describe(spec: Spec, seating: Seating | None, project: Overview | None) -> l
     if seating:
         rows += [_seat(spec, seat) for seat in seating.seats]
         if spec.kind == "debate":
-            on = _has_web(spec, files=bool(project))
-            rows.append(("web", "on: members may fetch pages, and search if a backend is set" if on else "off"))
+            on = "on: members may fetch pages, and search if a backend is set"
+            rows.append(("web", on if _has_web(spec) else "off"))
         budget, cost = seating.budget, seating.cost
         rows.append(("sandbox", seating.sandbox or "none: read-only, so no claim can be confirmed"))
         rows.append(("cap", f"{dollars(budget.usd)}, {budget.tokens:,} tokens, {budget.minutes:g} minutes"))
@@ -195,11 +196,12 @@ def describe(spec: Spec, seating: Seating | None, project: Overview | None) -> l
 
 
 def _seat(spec: Spec, seat: Seat) -> tuple[str, str]:
-    own, chairs = spec.council[seat.name].seat, seat.name == spec.chair_name
+    own, chairs = spec.roster[seat.name].seat, seat.name == spec.chair_name
     about = ["scripted" if seat.scripted else f"at {seat.destination}"]
     about += [f"named {seat.name}"] if seat.name != seat.model and spec.kind == "plan" else []
     about += ["also the writer"] if chairs and own == "writer" else []
     about += [] if seat.name in spec.debaters else ["an overseer, with no vote"]
+    about += [f"light moves on {seat.light.resolved}"] if seat.light else []
     about += [f"effort {seat.effort}"] if seat.effort else []
     about += [f"role: {one_line(seat.role, 50)}"] if seat.role else []
     text = f"{seat.provider}:{seat.model} ({', '.join(about)})"
@@ -208,9 +210,8 @@ def _seat(spec: Spec, seat: Seat) -> tuple[str, str]:
     return "chair" if chairs else own, f"{seat.name:{max(map(len, spec.names))}}  {text}"
 
 
-def _has_web(spec: Spec, *, files: bool) -> bool:
-    offered = spec.kind == "debate" and (not files if spec.web is None else spec.web)
-    return offered and any(member.tools.filter(tools.WEB) for member in spec.members)
+def _has_web(spec: Spec) -> bool:
+    return spec.on_the_web and any(member.tools.filter(tools.WEB) for member in spec.members)
 
 
 def _on_top(spec: Spec) -> str:

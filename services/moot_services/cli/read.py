@@ -26,12 +26,11 @@ def list_campaigns(
     listing = client.all_campaigns(owner=owner, page_size=size) if others else client.campaigns(page_size=size)
     found = list(itertools.islice(listing, limit + 1))
     width = max((len(campaign.owner) for campaign in found), default=0)
-    id_width = max((len(campaign.id) for campaign in found), default=0)
     if json:
         output.result("[" + ",\n".join(map(output.as_json, found[:limit])) + "]")
     for campaign in () if json else found[:limit]:
         when, cost = f"{campaign.created_at.astimezone():%Y-%m-%d %H:%M}", campaign.usage.cost
-        which = f"{campaign.id:{id_width}}" + (f"  {campaign.owner:{width}}" if others else "")
+        which = f"{campaign.id}  {campaign.owner:{width}}" if others else campaign.id
         about = f"(sub-council of {campaign.parent}) " * bool(campaign.parent) + one_line(campaign.question, 70)
         output.result(f"{which}  {campaign.state:11}  {campaign.kind:6}  {when}  {cost:>8}  {about}")
     if len(found) > limit:

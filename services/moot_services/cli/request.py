@@ -48,7 +48,7 @@ def _overseer(written: str) -> Member:
 
 def _with_writer(spec: Spec, written: str) -> Spec:
     """It takes the seat from any writer in the config file."""
-    called, council = spec.called(written), spec.council
+    called, council = spec.called(written), spec.roster
     if not called:
         known = [known for name in spec.debaters for known in (name, council[name].address)]
         raise BadInput(f"--writer: {written!r} is not a member; {suggest(written, known)}")

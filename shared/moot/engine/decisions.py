@@ -8,6 +8,7 @@ from moot.actions import Action, Decision
 from moot.engine import advance, lifecycle, steering
 from moot.engine.runtime import Locked
 from moot.errors import BadInput, Conflict
+from moot.files import validated
 from moot.protocol.councils import PROTOCOLS
 from moot.protocol.record import UNFINISHED, Finish, Open
 from moot.store import campaigns, turns
@@ -75,6 +76,11 @@ def _steer(locked: Locked, papers: Papers, action: actions.Steering | actions.Ap
 
 def _in_mid_phase(locked: Locked, papers: Papers, decision: Decision) -> None:
     row, action, waiting = locked.row, decision.action, papers.outcome.waiting if papers.outcome else None
+    if isinstance(action, actions.Extend) and row.kind == "debate":
+        if action.rounds:
+            raise BadInput("a debate's rounds are fixed when it starts; it can be given usd, tokens or minutes")
+        if action.text:
+            steering.steer(locked, validated(actions.Say, {"text": action.text}, "the guidance"))
     _note(locked, decision.model_copy(update={"about": "running"}))
     if isinstance(action, actions.Reject):
         lifecycle.stop(locked, Finish("rejected", "The human ended the campaign before it had a result."))

@@ -7,26 +7,43 @@ from collections.abc import Iterator
 
 from moot.protocol.answer import Unusable, reference, wording
 from moot.protocol.debate import forms, posts, seats
-from moot.protocol.debate.floor import Floor, Thread
+from moot.protocol.debate.floor import Case, Floor, Thread, offered
 from moot.protocol.debate.posts import Exhibit, Post
 from moot.protocol.record import Record
-from moot.spec import EVERYONE, MOOT
+from moot.spec import EVERYONE
 
 MAX_CLAIMS = 1000
 Evidence = tuple[Exhibit, ...]
 
 
+class Repeated(Unusable):
+    """The member has done this before, so nothing is lost by refusing it. Answers often repeat their turn's acts."""
+
+
 def make_claim(record: Record, member: str, act: forms.MakeClaim, evidence: Evidence) -> Iterator[Post]:
     floor = record.floor
     for twin in floor.twins.get(wording(act.statement), ()):
-        given = [(each.source, each.quote, each.check) for each in twin.evidence]
-        if twin.claim.by == member and all((each.source, each.quote, each.check) in given for each in evidence):
+        if twin.claim.by == member and all(_adds_nothing(twin, each) for each in evidence):
             return  # members often repeat their claims in their answer
-    yield _claim(floor, member, act.statement, evidence, confidence=act.confidence)
+    yield claimed(floor, member, act.statement, evidence, confidence=act.confidence)
 
 
-def _claim(
-    floor: Floor, by: str, statement: str, evidence: Evidence, confidence: float | None, revises: str | None = None
+def _adds_nothing(case: Case, exhibit: Exhibit) -> bool:
+    """A check that fails when it is run again is news."""
+    failed = exhibit.finding.grade == "contradicted"
+    return offered(exhibit) in case.offers and not (
+        failed and case.telling and case.telling.finding.grade != "contradicted"
+    )
+
+
+def claimed(
+    floor: Floor,
+    by: str,
+    statement: str,
+    evidence: Evidence = (),
+    *,
+    confidence: float | None = None,
+    revises: str | None = None,
 ) -> posts.Claim:
     if len(floor.cases) >= MAX_CLAIMS:
         raise Unusable(f"the council has reached the limit of {MAX_CLAIMS:,} claims")
@@ -35,8 +52,7 @@ def _claim(
 
 
 def challenges_left(record: Record) -> int:
-    made = sum(thread.challenge.by != MOOT for thread in record.floor.threads.values())
-    return max(record.spec.debate.max_challenges - made, 0)
+    return max(record.spec.debate.max_challenges - record.floor.challenges_used, 0)
 
 
 def challenge(record: Record, member: str, act: forms.Challenge) -> Iterator[Post]:
@@ -48,9 +64,14 @@ def challenge(record: Record, member: str, act: forms.Challenge) -> Iterator[Pos
         raise Unusable(f"{case.claim.id} was {case.withdrawn}, so there is nothing left to challenge")
     if target == member:
         raise Unusable("you cannot challenge your own work; make a claim that corrects it")
-    for thread in case.threads if case else ():
-        if thread.live and thread.challenge.by == member:
-            raise Unusable(f"your challenge {thread.challenge.id} to that claim is not settled yet")
+    for thread in case.threads if case else floor.live:
+        earlier = thread.challenge
+        if thread.live and earlier.by == member:
+            unsettled = f"your challenge {earlier.id} to that {'claim' if case else 'member'} is not settled yet"
+            if earlier.objection == act.objection and (case or (earlier.to, earlier.claim) == (target, None)):
+                raise Repeated(unsettled)
+            if case:
+                raise Unusable(unsettled)
     if not challenges_left(record):
         raise Unusable(f"the council has used its {record.spec.debate.max_challenges} challenges")
     claim = case.claim.id if case else None
@@ -85,14 +106,15 @@ def respond(record: Record, member: str, act: forms.Respond, evidence: Evidence)
     if floor.heir(raised.to) != member:
         raise Unusable(f"{raised.id} is for {floor.heir(raised.to)} to answer")
     if thread.state != "open":
-        raise Unusable(f"{raised.id} is {thread.state} already")
+        refusal = Repeated if _answered_so(thread, act, evidence) else Unusable
+        raise refusal(f"{raised.id} is {thread.state} already")
     if act.stance == "revise" and thread.claim:
         current = floor.cases[thread.claim].claim
         # One rewording can answer several challenges.
         if not (wording(act.statement) == wording(current.statement) and thread.claim != raised.claim):
             if wording(act.statement) in ("", wording(current.statement)):
                 raise Unusable(f"to revise {current.id}, give its new wording in `statement`")
-            yield _claim(floor, member, act.statement, evidence, None, revises=current.id)
+            yield claimed(floor, member, act.statement, evidence, revises=current.id)
     proven = any(exhibit.holds and not _circular(floor, thread, exhibit) for exhibit in evidence)
     yield posts.Response(
         by=member,
@@ -105,18 +127,22 @@ def respond(record: Record, member: str, act: forms.Respond, evidence: Evidence)
     )
 
 
+def _answered_so(thread: Thread, act: forms.Respond, evidence: Evidence) -> bool:
+    """A change of mind is no repeat, and neither is a check that has failed since."""
+    if thread.state == "conceded":
+        return act.stance == "concede"
+    last = next(post for post in reversed(thread.exchanges) if isinstance(post, posts.Response))
+    failed = {offered(each) for each in evidence if each.finding.grade == "contradicted"}
+    return last.stance == act.stance and failed <= {offered(each) for each in last.evidence if not each.holds}
+
+
 def _circular(floor: Floor, thread: Thread, exhibit: Exhibit) -> bool:
     """Another claim proves something only if it has evidence of its own, and still stands."""
     cited = floor.cases.get(exhibit.source)
     if cited is None:
         return False
     backed = any(each.holds and each.source not in floor.cases for each in cited.evidence)
-    return (
-        exhibit.source == thread.claim
-        or not backed
-        or bool(cited.withdrawn)
-        or floor.finding(cited).grade == "contradicted"
-    )
+    return exhibit.source == thread.claim or not backed or bool(cited.withdrawn) or floor.refuted(cited)
 
 
 def resolve(record: Record, member: str, act: forms.Resolve) -> Iterator[Post]:
@@ -127,7 +153,9 @@ def resolve(record: Record, member: str, act: forms.Resolve) -> Iterator[Post]:
         raise Unusable(f"only {floor.heir(raised.by)} can resolve {raised.id}")
     if thread.state != "answered":
         how = "has no answer yet that meets its demand" if thread.state == "open" else f"is {thread.state} already"
-        raise Unusable(f"{raised.id} {how}")
+        last = thread.exchanges[-1] if thread.exchanges else None
+        again = isinstance(last, posts.Resolution) and last.outcome == act.outcome
+        raise (Repeated if again else Unusable)(f"{raised.id} {how}")
     yield posts.Resolution(by=member, to=floor.heir(raised.to), challenge=raised.id, outcome=act.outcome, note=act.note)
 
 

@@ -9,18 +9,28 @@ A challenge is live while it is open or answered: one that its challenger never 
 status follows from its challenges, and then from the tally. Its grade follows from its evidence alone.
 """
 
-from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from moot.protocol.answer import wording
+from moot.protocol.answer import Check, wording
 from moot.protocol.debate import posts
 from moot.protocol.debate.posts import Exhibit, Post
 from moot.protocol.grades import Finding
+from moot.spec import MOOT
 
 Status = Literal["open", "supported", "disputed", "conceded", "revised", "agreed", "contested", "rejected"]
 _TELLING = ("contradicted", "confirmed", "inspected", "blocked", "asserted")
 UNBACKED = Finding(grade="asserted", reason="no check or quote was given")
+
+
+def offered(exhibit: Exhibit) -> tuple[str, str, Check | None]:
+    """What the member brought, whatever Moot found."""
+    return exhibit.source, exhibit.quote, exhibit.check
+
+
+def _weight(exhibit: Exhibit) -> tuple[int, bool]:
+    return _TELLING.index(exhibit.finding.grade), not exhibit.holds
 
 
 @dataclass
@@ -48,8 +58,11 @@ class Thread:
 class Case:
     claim: posts.Claim
     phase: int
-    evidence: list[Exhibit]  # its own, and then what was brought in its defence
+    evidence: list[Exhibit] = field(default_factory=list)  # its own, and then what was brought in its defence
+    offers: set[tuple[str, str, Check | None]] = field(default_factory=set)
+    telling: Exhibit | None = None  # the exhibit that decides its grade. One failed check outweighs all the rest
     threads: list[Thread] = field(default_factory=list)
+    doubts: list[Thread] = field(default_factory=list)  # that its evidence, or an earlier wording's, misleads
     withdrawn: Literal["conceded", "revised"] | None = None
     count: posts.Count | None = None
 
@@ -64,11 +77,9 @@ class Case:
         return "supported" if self.threads and all(thread.met for thread in self.threads) else "open"
 
     @property
-    def telling(self) -> Exhibit | None:
-        """The exhibit that decides its grade. One failed check outweighs all the rest."""
-        return min(
-            self.evidence, key=lambda shown: (_TELLING.index(shown.finding.grade), not shown.holds), default=None
-        )
+    def added(self) -> bool:
+        """The scribe brought it in, and the council never examined it."""
+        return bool(self.threads) and self.threads[0].challenge.by == MOOT
 
 
 @dataclass
@@ -98,7 +109,10 @@ class Floor:
         self.drafts: list[posts.Draft] = []
         self.signatures: list[posts.Signature] = []
         self.ballots: list[posts.Ballot] = []
-        self.twins: dict[str, list[Case]] = defaultdict(list)  # by their wording
+        self.stances: dict[str, dict[str, posts.Stance]] = {}  # by claim and then by debater: the latest of each
+        self.twins: dict[str, list[Case]] = {}  # by their wording
+        self.challenges_used = 0  # Moot's own are free
+        self._failed: dict[str, str] = {}  # by wording: the first claim whose check failed
         self._held: dict[str | None, bool] = {None: False}
 
     def take(self, post: Post) -> None:
@@ -111,9 +125,7 @@ class Floor:
             case posts.Claim():
                 self._claim(post)
             case posts.Challenge():
-                self.threads[post.id] = Thread(post, post.claim)
-                if post.claim:
-                    self.cases[post.claim].threads.append(self.threads[post.id])
+                self._challenge(post)
             case posts.Response():
                 self._response(post)
             case posts.Resolution():
@@ -131,6 +143,8 @@ class Floor:
                 self.jobs[post.task].report = post
             case posts.Position():
                 self.positions.append(post)
+                for stance in post.stances:
+                    self.stances[stance.claim_id][post.by] = stance
             case posts.Tally():
                 for count in post.claims:
                     self.cases[count.claim_id].count = count
@@ -148,15 +162,37 @@ class Floor:
                 self._held = (self._held if post.to else {}) | {post.to: post.form == "hold"}
 
     def _claim(self, claim: posts.Claim) -> None:
-        case = self.cases[claim.id] = Case(claim, self.stage.phase, list(claim.evidence))
-        self.twins[wording(claim.statement)].append(case)
+        case = self.cases[claim.id] = Case(claim, self.stage.phase)
+        self.stances[claim.id] = {}
+        self.twins.setdefault(wording(claim.statement), []).append(case)
+        self._admit(case, claim.evidence)
         if claim.revises:  # rewording a claim does not shake off its challenges
             earlier = self.cases[claim.revises]
             earlier.withdrawn = "revised"
             case.threads = [thread for thread in earlier.threads if thread.live]
             earlier.threads = [thread for thread in earlier.threads if not thread.live]
+            case.doubts = [thread for thread in earlier.doubts if not thread.met]
             for thread in case.threads:
                 thread.claim = claim.id
+
+    def _admit(self, case: Case, evidence: Iterable[Exhibit]) -> None:
+        for exhibit in evidence:
+            if offered(exhibit) in case.offers and exhibit in case.evidence:
+                continue
+            case.offers.add(offered(exhibit))
+            case.evidence.append(exhibit)
+            case.telling = min(case.telling or exhibit, exhibit, key=_weight)
+            if exhibit.finding.grade == "contradicted":
+                self._failed.setdefault(wording(case.claim.statement), case.claim.id)
+
+    def _challenge(self, challenge: posts.Challenge) -> None:
+        thread = self.threads[challenge.id] = Thread(challenge, challenge.claim)
+        self.challenges_used += challenge.by != MOOT
+        if challenge.claim:
+            case = self.cases[challenge.claim]
+            case.threads.append(thread)
+            if challenge.misleads:
+                case.doubts.append(thread)
 
     def _response(self, response: posts.Response) -> None:
         thread = self.threads[response.challenge]
@@ -169,24 +205,31 @@ class Floor:
                 case.withdrawn = "conceded"
             return
         thread.state = "open" if response.unsupported else "answered"
-        if case and response.stance == "defend":
-            case.evidence += [exhibit for exhibit in response.evidence if exhibit not in case.evidence]
+        if case:
+            self._admit(case, response.evidence)
 
     def finding(self, case: Case) -> Finding:
         """A member can lower a grade, and never raise one."""
         finding = case.telling.finding if case.telling else UNBACKED
-        if finding.grade not in ("confirmed", "contradicted"):
-            for twin in self.twins[wording(case.claim.statement)]:
-                if twin.telling and twin.telling.finding.grade == "contradicted":
-                    reason = f"the check of {twin.claim.id}, which says the same, was contradicted"
-                    return Finding(grade="contradicted", reason=reason)
-        doubts = [t for t in case.threads if t.challenge.misleads and t.challenge.claim == case.claim.id and not t.met]
-        if doubts and finding.grade in ("confirmed", "inspected"):
-            reason = (
-                f"it was {finding.grade}, but {doubts[0].challenge.id} holds that its evidence shows something else"
-            )
+        twin = self._failed.get(wording(case.claim.statement)) if self._failed else None
+        if twin and finding.grade not in ("confirmed", "contradicted"):
+            return Finding(grade="contradicted", reason=f"the check of {twin}, which says the same, was contradicted")
+        if finding.grade in ("confirmed", "inspected") and (doubt := self._doubt(case)):
+            reason = f"it was {finding.grade}, but {doubt.id} holds that its evidence shows something else"
             return finding.model_copy(update={"grade": "asserted", "reason": reason})
         return finding
+
+    def _doubt(self, case: Case) -> posts.Challenge | None:
+        """It follows the evidence into a new wording. Accepting that wording does nothing for the one before."""
+        for thread in case.doubts:
+            assert thread.challenge.claim and case.telling
+            lifted = thread.met and thread.claim == case.claim.id
+            if not lifted and offered(case.telling) in self.cases[thread.challenge.claim].offers:
+                return thread.challenge
+        return None
+
+    def refuted(self, case: Case) -> bool:
+        return self.finding(case).grade == "contradicted"
 
     def heir(self, member: str) -> str:
         """Who speaks for a member now. What a helper leaves behind falls to whoever spawned it."""

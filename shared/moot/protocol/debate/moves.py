@@ -1,11 +1,11 @@
 """What each kind of turn must answer, and the acts that its answer amounts to."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from moot.protocol import answer
 from moot.protocol.answer import MAX_CHECKS, Part, Unusable, reference
-from moot.protocol.debate import argument, forms, posts, seats, tally, work, writing
+from moot.protocol.debate import argument, forms, marks, posts, seats, tally, work, writing
 from moot.protocol.debate.argument import Evidence
 from moot.protocol.debate.posts import Post
 from moot.protocol.record import Record, Terms
@@ -34,49 +34,77 @@ def form(record: Record, member: str, terms: Terms) -> type[Part]:
 
 def read(record: Record, member: str, terms: Terms, text: str, sift: Callable[[Any], Any]) -> Part:
     given = answer.read(text, form(record, member, terms), sift)
-    if faults := [fault for fault, broken in _faults(record, member, terms, given).items() if broken]:
+    if faults := [*_contradictions(given), *_faults(record, terms, given)]:
         raise Unusable("; ".join(faults))
     return given
 
 
-def _faults(record: Record, member: str, terms: Terms, given: Part) -> dict[str, object]:
-    floor = record.floor
+def _two_ways(choices: Iterable[tuple[str, object]]) -> bool:
+    made = set(choices)
+    return len(dict(made)) < len(made)
+
+
+def _contradictions(given: Part) -> Iterator[str]:
+    """Taking whichever came first could turn an objection into a yes."""
+    done = acts(given)
+    if _two_ways((reference(act.challenge_id), act.outcome) for act in done if isinstance(act, forms.Resolve)):
+        yield "it both accepts and rejects one answer"
+    if _two_ways((reference(act.challenge_id), act.stance) for act in done if isinstance(act, forms.Respond)):
+        yield "it answers one challenge in two ways"
+
+
+def _faults(record: Record, terms: Terms, given: Part) -> Iterator[str]:
     match given:
         case forms.Reply():
-            assignments = work.ordered(record, given.assignments) if isinstance(given, forms.ChairsWork) else []
-            return {
-                "the plan has no assignment": terms.move == "plan" and not assignments and not floor.jobs,
-                "a review needs the verdict approve or revise": terms.move == "review" and given.verdict == "none",
-                f"there are more than {MAX_CHECKS} checks": sum(bool(a.check) for a in backed(given)) > MAX_CHECKS,
-            }
+            yield from _of_reply(record, terms, given)
         case forms.Position():
-            sides = {(reference(stance.claim_id), stance.stance) for stance in given.stances}
-            names = {name for name, _ in sides}
-            return {
-                f"there is no claim {sorted(names - set(floor.cases))[:5]}": names - set(floor.cases),
-                "it both endorses and objects to one claim": len(names) < len(sides),
-                "it takes no stance on any claim that was put to it": terms.claims and not names & set(terms.claims),
-            }
+            yield from _of_position(record, terms, given)
         case forms.Manuscript():
-            return _of_manuscript(record, terms, given)
+            yield from _of_manuscript(record, given)
         case forms.Chapter():
-            unknown = [name for name in writing.cited(given.text) if name not in floor.cases]
-            return {f"it cites claims that do not exist: {unknown[:10]}": unknown}
+            yield from _unknown(record, marks.cited(given.text))
         case forms.Signature():
-            passage = writing.plain(given.passage)
-            return {
-                "it signs, and yet amends the text or lists new facts": given.action == "sign"
-                and (given.passage or given.replacement or any(given.new_facts)),
-                f"it gives no reason to {given.action}": given.action != "sign" and not given.reason,
-                "the passage is not in the scribe's own part of the text": given.action == "amend"
-                and not (passage and passage in writing.plain(writing.whole(floor))),
-            }
+            yield from _of_signature(record, given)
         case forms.Ballot():
-            votes = {
-                (seats.named(v.amendment, _amenders(record), "an amendment's author"), v.endorse) for v in given.votes
-            }
-            return {"it votes both ways on one amendment": len(dict(votes)) < len(votes)}
-    return {}
+            authors = _amenders(record)
+            if _two_ways((seats.named(v.amendment, authors, "an amendment's author"), v.endorse) for v in given.votes):
+                yield "it votes both ways on one amendment"
+
+
+def _unknown(record: Record, names: Iterable[str]) -> Iterator[str]:
+    if unknown := [name[:40] for name in dict.fromkeys(names) if name not in record.floor.cases]:
+        yield f"it cites claims that do not exist: {unknown[:10]}"
+
+
+def _of_reply(record: Record, terms: Terms, given: forms.Reply) -> Iterator[str]:
+    assignments = work.ordered(record, given.assignments) if isinstance(given, forms.ChairsWork) else []
+    if terms.move == "plan" and not assignments and not record.floor.jobs:
+        yield "the plan has no assignment"
+    if terms.move == "review" and given.verdict == "none":
+        yield "a review needs the verdict approve or revise"
+    if sum(bool(act.check) for act in backed(given)) > MAX_CHECKS:
+        yield f"there are more than {MAX_CHECKS} checks"
+
+
+def _of_position(record: Record, terms: Terms, given: forms.Position) -> Iterator[str]:
+    sides = [(reference(stance.claim_id), stance.stance) for stance in given.stances]
+    if unknown := sorted({name[:40] for name, _ in sides if name not in record.floor.cases}):
+        yield f"there is no claim {unknown[:5]}"
+    if _two_ways(sides):
+        yield "it both endorses and objects to one claim"
+    if terms.claims and dict(sides).keys().isdisjoint(terms.claims):
+        yield "it takes no stance on any claim that was put to it"
+
+
+def _of_signature(record: Record, given: forms.Signature) -> Iterator[str]:
+    if given.action == "sign" and (given.passage or given.replacement or any(given.new_facts)):
+        yield "it signs, and yet amends the text or lists new facts"
+    if given.action != "sign" and not given.reason:
+        yield f"it gives no reason to {given.action}"
+    if given.action == "amend":
+        passage = marks.plain(given.passage)
+        if not (passage and passage in marks.plain(writing.whole(record.floor))):
+            yield "the passage is not in the scribe's own part of the text"
 
 
 def _amenders(record: Record) -> list[str]:
@@ -84,23 +112,18 @@ def _amenders(record: Record) -> list[str]:
     return [signature.by for signature in state.of("amend")] if state else []
 
 
-def _of_manuscript(record: Record, terms: Terms, given: forms.Manuscript) -> dict[str, object]:
-    floor, state = record.floor, tally.signing(record)
+def _of_manuscript(record: Record, given: forms.Manuscript) -> Iterator[str]:
     sections = _kept(record, given)
-    text = "\n".join([given.answer, *(f"{section.heading}\n{section.text}" for section in sections)])
-    unknown = [name[:40] for name in (*map(reference, given.rests_on), *writing.cited(text)) if name not in floor.cases]
-    words = writing.plain(text)
-    unapplied = [
-        each.by
-        for each in (state.carried if state else ())
-        if (writing.plain(each.replacement) not in words if each.replacement else writing.plain(each.passage) in words)
-    ]
-    return {
-        f"it cites claims that do not exist: {unknown[:10]}": unknown,
-        "a section has no text": any(not section.text for section in sections),
-        "a report needs sections": terms.move == "outline" and not sections,
-        f"it does not apply, word for word, the amendment of {' and '.join(unapplied)}": unapplied,
-    }
+    text = writing.joined(given.answer, sections)
+    yield from _unknown(record, (*map(reference, given.rests_on), *marks.cited(text)))
+    if any(not section.text for section in sections):
+        yield "a section has no text"
+    if len({section.heading for section in sections}) < len(sections):
+        yield "two sections have the same heading"
+    if not sections and record.spec.report:
+        yield "a report needs sections"
+    if unapplied := writing.unapplied(record, text):
+        yield f"it does not apply, word for word, the amendment of {' and '.join(unapplied)}"
 
 
 def _kept(record: Record, given: forms.Manuscript) -> tuple[posts.Section, ...]:
@@ -148,6 +171,12 @@ def perform(record: Record, member: str, terms: Terms, act: Part, evidence: Evid
     return work.assign(record, member, [act])
 
 
+def worth_showing(act: Part, refusal: Unusable) -> bool:
+    """Whether an act that was refused as part of an answer may hold something that the record lacks."""
+    needless = isinstance(act, forms.Resolve) and act.outcome == "accepted"
+    return not (needless or isinstance(refusal, argument.Repeated))
+
+
 def reminder(record: Record, member: str, terms: Terms) -> str | None:
     """Why a member may not finish yet."""
     floor = record.floor
@@ -164,6 +193,17 @@ def reminder(record: Record, member: str, terms: Terms) -> str | None:
     return None
 
 
+def _stances(record: Record, terms: Terms, given: forms.Position) -> tuple[posts.Stance, ...]:
+    """On the claims that were put to it. It may also turn against one that was agreed, which is put to nobody."""
+    cases, put = record.floor.cases, set(terms.claims)
+    taken = {reference(stance.claim_id): stance for stance in given.stances}
+    return tuple(
+        posts.Stance(claim_id=name, stance=each.stance, reason=each.reason)
+        for name, each in taken.items()
+        if name in put or (each.stance == "object" and cases[name].status == "agreed")
+    )
+
+
 def conclude(record: Record, member: str, terms: Terms, given: Part, served: str | None) -> Iterator[Post]:
     """The posts that end a turn."""
     floor = record.floor
@@ -177,12 +217,7 @@ def conclude(record: Record, member: str, terms: Terms, given: Part, served: str
             if isinstance(given, forms.ChairsWork):
                 yield from work.assign(record, member, given.assignments)
         case forms.Position():
-            taken = {reference(stance.claim_id): stance for stance in given.stances}
-            stances = tuple(
-                posts.Stance(claim_id=name, stance=taken[name].stance, reason=taken[name].reason)
-                for name in terms.claims
-                if name in taken
-            )
+            stances = _stances(record, terms, given)
             where = {"round": terms.round, "batch": terms.part}
             yield posts.Position(by=member, conclusion=given.conclusion, stances=stances, served_model=served, **where)
         case forms.Manuscript():
@@ -207,7 +242,7 @@ def conclude(record: Record, member: str, terms: Terms, given: Part, served: str
                 served_model=served,
                 **given.model_dump(include={"action", "reason", "passage", "replacement"}),
             )
-            yield from writing.challenged(floor, list(given.new_facts))
+            yield from writing.challenged(floor, given.new_facts)
         case forms.Ballot():
             endorsed = (seats.named(vote.amendment, _amenders(record)) for vote in given.votes if vote.endorse)
             yield posts.Ballot(by=member, round=terms.round, endorses=tuple(dict.fromkeys(endorsed)))

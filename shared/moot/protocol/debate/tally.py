@@ -15,16 +15,13 @@ UNDECIDED = ("contested", "unsettled", "unjudged")
 
 def needed(spec: Spec) -> int:
     debaters = len(spec.debaters)
-    return math.ceil(spec.debate.share * debaters) if spec.debate.enabled else debaters // 2 + 1
+    majority = debaters // 2 + 1
+    return max(math.ceil(spec.debate.share * debaters), majority) if spec.debate.enabled else majority
 
 
 def stances(floor: Floor) -> dict[str, dict[str, posts.Stance]]:
-    """By claim and then by debater: the latest that each has taken."""
-    found: dict[str, dict[str, posts.Stance]] = {name: {} for name in floor.cases}
-    for position in floor.positions:
-        for stance in position.stances:
-            found[stance.claim_id][position.by] = stance
-    return found
+    """By claim and then by debater. A stance holds until its debater takes another on that claim."""
+    return floor.stances
 
 
 def conclusions(floor: Floor) -> dict[str, posts.Position]:
@@ -45,11 +42,11 @@ def count(record: Record) -> posts.Tally:
 
 
 def _agreement(record: Record, case: Case, endorse: int, against: int, debaters: int) -> posts.Agreement:
-    if case.withdrawn or 2 * against > debaters or record.floor.finding(case).grade == "contradicted":
+    if case.withdrawn or 2 * against > debaters or record.floor.refuted(case):
         return "rejected"
     if endorse >= needed(record.spec):
         return "contested" if any(thread.live for thread in case.threads) else "agreed"
-    return "contested" if against else "unsettled" if endorse else "unjudged"
+    return "contested" if endorse and against else "unsettled" if endorse or against else "unjudged"
 
 
 def to_judge(floor: Floor) -> list[Case]:
@@ -79,22 +76,28 @@ class Signing:
 
 
 def signing(record: Record) -> Signing | None:
-    floor, debaters, least = record.floor, record.spec.debaters, needed(record.spec)
+    floor, debaters = record.floor, record.spec.debaters
     if not floor.drafts:
         return None
     draft = floor.drafts[-1]
     latest = {signature.by: signature for signature in floor.signatures}
     last = [latest[name] for name in debaters if name in latest]
     given = {each.by: each for each in last if (each.round, each.sha256) == (draft.round, draft.sha256)}
-    ballots = [ballot for ballot in floor.ballots if ballot.round == draft.round]
-    carried = [
-        each
-        for each in given.values()
-        if each.action == "amend" and len({each.by} | {b.by for b in ballots if each.by in b.endorses}) >= least
-    ]
     # In a plain majority vote, a block is one vote against.
     blocks = [each for each in last if each.action == "block" and record.spec.debate.enabled]
-    return Signing(draft, given, blocks, carried, least)
+    return Signing(
+        draft, given, blocks, [each for each in given.values() if carried(record, each)], needed(record.spec)
+    )
+
+
+def backers(floor: Floor, amendment: posts.Signature) -> set[str]:
+    """Its author is one."""
+    ballots = (ballot for ballot in floor.ballots if ballot.round == amendment.round)
+    return {amendment.by, *(ballot.by for ballot in ballots if amendment.by in ballot.endorses)}
+
+
+def carried(record: Record, signature: posts.Signature) -> bool:
+    return signature.action == "amend" and len(backers(record.floor, signature)) >= needed(record.spec)
 
 
 def revisable(record: Record) -> bool:

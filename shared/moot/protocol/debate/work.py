@@ -30,7 +30,7 @@ def ordered(record: Record, assignments: Sequence[forms.AddStep]) -> list[forms.
     """Each after those that it depends on. Refuses a plan that could not be carried out."""
     floor, limit = record.floor, record.spec.debate.max_assignments
     earlier = {job.task.id for job in floor.of_kind("assignment")}
-    if len(earlier) + len(assignments) > limit:
+    if assignments and len(earlier) + len(assignments) > limit:
         raise Unusable(f"the plan may have {count(limit, 'assignment')} at most")
     labelled = {_label(each): each for each in assignments}
     if len(labelled) < len(assignments):
@@ -56,8 +56,8 @@ def _label(step: forms.AddStep) -> str | None:
 def assign(record: Record, member: str, assignments: Sequence[forms.AddStep]) -> Iterator[Post]:
     floor, debaters = record.floor, record.spec.debaters
     ids: dict[str | None, str] = {}
+    busy = Counter(job.task.to for job in floor.of_kind("assignment") if not job.report)
     for each in ordered(record, assignments):
-        busy = Counter(job.task.to for job in floor.of_kind("assignment") if not job.report)
         task = _task(
             floor,
             kind="assignment",
@@ -68,6 +68,7 @@ def assign(record: Record, member: str, assignments: Sequence[forms.AddStep]) ->
             depends_on=tuple(dict.fromkeys(ids.get(reference(name), reference(name)) for name in each.depends_on)),
         )
         ids[_label(each)] = task.id
+        busy[task.to] += 1
         yield task
 
 
@@ -176,7 +177,7 @@ def looks(record: Record) -> Iterator[Post]:
         own = [job for job in floor.of_kind("look") if job.task.to == name]
         left = record.spec.debate.max_looks - len(own)
         working = any(not job.report and job.task.kind != "look" for job in floor.jobs.values())
-        if left <= working or (own and not own[-1].report):
+        if left <= (1 if working else 0) or (own and not own[-1].report):
             continue
         since = floor.posts[own[-1].number if own else 0 :]
         news = (posts.Claim, posts.Report, posts.Note, posts.Artifact)

@@ -1,33 +1,39 @@
-"""Holds the scribe's words against the ledger: every claim that they cite is marked, and every new fact challenged."""
+"""Holds the scribe's words against the ledger: carried amendments are applied, and every new fact is challenged."""
 
 import re
-from collections.abc import Iterator
-from typing import get_args
+from collections.abc import Iterable, Iterator
 
-from moot.protocol import markdown
 from moot.protocol.answer import MAX_CLAIMS, wording
-from moot.protocol.debate import argument, posts
-from moot.protocol.debate.floor import Case, Floor, Status
+from moot.protocol.debate import argument, marks, posts, tally
+from moot.protocol.debate.floor import Floor
 from moot.protocol.debate.posts import Post
-from moot.protocol.grades import Grade
 from moot.protocol.record import Record
 from moot.spec import MOOT
+from moot.text import count, one_line
 
-_LABELS = "|".join((*get_args(Grade), *get_args(Status), "not agreed"))
-_ID = re.compile(rf"\b(C\d{{1,6}})\b(?:[ :,]+(?:{_LABELS})\b)*")  # any grade that the scribe gave it is dropped
-_BRACKETS = re.compile(r"\[[^\[\]\n]{1,300}\]|\((?=C\d)[^()\n]{1,300}\)")
-_FIGURE = re.compile(r"https?://[^\s)\]>\"]*[\w/]|(?<![\w.,])\d(?:[\d,]*\d)?(?:\.\d+)?")
-_NOT_FIGURES = re.compile(r"^\W*\d+[.)] |\[Source \d+\]", re.I)
-SHORTEST_ECHO = 20  # characters; a shorter statement could stand in a sentence by chance
+LONGEST_FACT = 2000  # characters, as for any claim
 
-
-def cited(text: str) -> list[str]:
-    return [name for group in _BRACKETS.findall(text) for name in _ID.findall(group)]
-
-
-def plain(text: str) -> str:
-    """The words alone, for comparing a passage with its rendering."""
-    return " ".join(re.findall(r"[^\W_]+|[%<>=+]", _BRACKETS.sub(lambda m: _ID.sub("", m[0]), text).casefold()))
+_LINK = re.compile(r"https?://[^\s)\]>\"]*[\w/]")
+_NUMBER = r"\d++(?:,\d{3}(?!\d))*+(?:\.\d++)?"
+# A lone digit is mostly a count of what the text itself lists, unless it is a price, a share or a factor.
+_FIGURE = re.compile(rf"(?<![\w.])(?:(?=\d[,.]?\d|\d(?: ?%|[x\u00d7](?!\w)))|(?<=[$€£¥])){_NUMBER}")
+_MONTH = (
+    r"(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t|tember)?|Oct(?:ober)?"
+    r"|Nov(?:ember)?|Dec(?:ember)?)\b\.?"
+)
+_DAY, _YEAR = r"[0-3]?\d(?:st|nd|rd|th)?\b", r"(?:19|20)\d\d\b"
+_IDS = re.compile(r"\b(?:T\d++)?[CXTN]\d++\b")
+_NOT_FIGURES = re.compile(
+    rf"""\b(?:
+        {_YEAR}-\d\d-\d\d | \d\d?[./]\d\d?[./]{_YEAR}
+      | {_DAY}\ (?:of\ )?{_MONTH}(?:,?\ {_YEAR})? | {_MONTH}\ (?:{_DAY}(?:,?\ {_YEAR})?|{_YEAR})
+      | (?i:in|by|since|until|before|after|during|early|late|Q[1-4])\ {_YEAR}(?!\ [a-z]+s\b)
+      | (?i:(?:page|source|section|chapter|appendix|table|figure|step|line|item|option|phase|round|draft)s?\ |pp?\.\ ?)
+        \d++(?:(?:[-.\u2013]|,\ |\ and\ |\ to\ )\d++(?!%))*+
+      | \d++\ (?:of\ (?:the\ )?\d++\ )?(?:debater|claim|challenge|endorsement|signature)s\b
+    )""",
+    re.VERBOSE,
+)
 
 
 def sections(floor: Floor) -> list[posts.Section]:
@@ -41,84 +47,115 @@ def sections(floor: Floor) -> list[posts.Section]:
     ]
 
 
+def joined(answer: str, parts: Iterable[posts.Section]) -> str:
+    return "\n\n".join([answer, *(f"{each.heading}\n\n{each.text}" for each in parts)])
+
+
 def whole(floor: Floor) -> str:
     assert floor.manuscript
-    return "\n".join([floor.manuscript.answer, *(f"{each.heading}\n{each.text}" for each in sections(floor))])
-
-
-def _mark(floor: Floor, case: Case) -> str:
-    name, grade, status = case.claim.id, floor.finding(case).grade, case.status
-    if grade == "contradicted":
-        return f"**{name} contradicted: its check failed**"
-    if status == "agreed" or (not floor.positions and status in ("open", "supported") and not case.threads):
-        return f"{name} {grade}"
-    return f"**{name} {grade}, {'not agreed' if status in ('open', 'supported') else status}**"
-
-
-def marked(floor: Floor, text: str) -> str:
-    """As Markdown, with the grade beside each claim. One that is not agreed is marked even where it is not cited."""
-
-    def graded(match: re.Match[str]) -> str:
-        return _mark(floor, floor.cases[match[1]]) if match[1] in floor.cases else match[1]
-
-    doubtful = [(plain(case.claim.statement), case) for case in floor.cases.values() if "**" in _mark(floor, case)]
-    rows, fenced = [], False
-    for row in markdown.prose(text).split("\n"):
-        fenced ^= row.startswith("```")
-        if not fenced:
-            words, named = plain(row), cited(row)
-            echoed = [
-                c for said, c in doubtful if len(said) >= SHORTEST_ECHO and said in words and c.claim.id not in named
-            ]
-            row = _BRACKETS.sub(lambda group: _ID.sub(graded, group[0]), row)
-            row += "".join(f" [{_mark(floor, case)}]" for case in echoed if case.withdrawn != "revised")
-        rows.append(row)
-    return "\n".join(rows)
-
-
-def added(case: Case) -> bool:
-    """The scribe brought it in, and the council never examined it."""
-    return any(thread.challenge.by == MOOT for thread in case.threads)
+    return joined(floor.manuscript.answer, sections(floor))
 
 
 def refuted(floor: Floor) -> tuple[str, ...]:
     assert floor.manuscript
-    return tuple(name for name in floor.manuscript.rests_on if floor.finding(floor.cases[name]).grade == "contradicted")
+    return tuple(name for name in floor.manuscript.rests_on if floor.refuted(floor.cases[name]))
 
 
-def _figures(text: str) -> set[str]:
-    found = {figure.replace(",", "") for figure in _FIGURE.findall(text)}
-    return {figure for figure in found if len(figure) > 1}
+def unapplied(record: Record, text: str) -> list[str]:
+    """The authors of the carried amendments that a revision leaves out."""
+    if not ((state := tally.signing(record)) and state.carried):
+        return []
+    before, after = marks.plain(whole(record.floor)), marks.plain(text)
+    replacements = [marks.plain(each.replacement) for each in state.carried]
+
+    def gone(passage: str) -> bool:
+        return after.count(passage) < before.count(passage) or any(passage in each for each in replacements)
+
+    return [
+        each.by
+        for each, replacement in zip(state.carried, replacements, strict=True)
+        if not (replacement in after and gone(marks.plain(each.passage)))
+    ]
 
 
-def _strings(data: object) -> Iterator[str]:
-    if isinstance(data, dict | list | tuple):
-        for each in data.values() if isinstance(data, dict) else data:
-            yield from _strings(each)
-    else:
-        yield str(data)
+def _value(number: str) -> str:
+    digits = number.replace(",", "")
+    return digits.rstrip("0").rstrip(".") if "." in digits else digits
+
+
+def _figures(sentence: str) -> set[str]:
+    """Its links and its numbers, other than dates and those that only point somewhere."""
+    rest = _NOT_FIGURES.sub(" ", _LINK.sub(" ", sentence))
+    return {*(link.rstrip("/") for link in _LINK.findall(sentence)), *map(_value, _FIGURE.findall(rest))}
+
+
+def _known(texts: Iterable[str]) -> set[str]:
+    """More than `_figures` finds, since the record's p95 is the scribe's 95th percentile."""
+    text = _IDS.sub(" ", "\n".join(texts))
+    return {*(link.rstrip("/") for link in _LINK.findall(text)), *map(_value, re.findall(_NUMBER, text))}
+
+
+def _shown(evidence: Iterable[posts.Exhibit]) -> Iterator[str]:
+    for each in evidence:
+        yield from (each.source, each.quote)
+        if each.check:
+            yield from (each.check.command, each.check.output_contains, *(file.content for file in each.check.files))
+        if each.finding.evidence:
+            yield from (run.output for run in each.finding.evidence.runs)
+
+
+def _recorded(record: Record) -> Iterator[str]:
+    """All that the council was told or has said. What the scribe added to an earlier draft is no part of it."""
+    floor = record.floor
+    yield from (record.spec.question, *(f"{source.url} {source.title}" for source in record.sources))
+    for post in floor.posts:
+        match post:
+            case posts.Claim() if not floor.cases[post.id].added:
+                yield from (post.statement, *_shown(post.evidence))
+            case posts.Challenge() if post.by != MOOT:
+                yield post.objection
+            case posts.Response():
+                yield from (post.argument, *_shown(post.evidence))
+            case posts.Resolution():
+                yield post.note
+            case posts.Report():
+                yield from (post.summary, post.details)
+            case posts.Note() | posts.Artifact():
+                yield post.text
+            case posts.Position():
+                yield from (post.conclusion, *(stance.reason for stance in post.stances))
+            case posts.Signature() if tally.carried(record, post):
+                yield post.replacement
 
 
 def new_facts(record: Record) -> list[str]:
     """Those that the scribe declared, and each sentence with a figure or a link that the record nowhere has."""
     floor = record.floor
     assert floor.manuscript
-    sayings = (posts.Claim, posts.Challenge, posts.Response, posts.Report, posts.Note, posts.Artifact, posts.Position)
-    said = [post.model_dump(exclude={"turn"}) for post in floor.posts if isinstance(post, sayings)]
-    said += [{"replacement": signature.replacement} for signature in floor.signatures]
-    known = _figures("\n".join([record.spec.question, *(source.url for source in record.sources), *_strings(said)]))
     declared = [*floor.manuscript.new_facts, *(fact for each in floor.chapters.values() for fact in each.new_facts)]
-    known |= _figures("\n".join(declared))
-    sentences = [each for row in whole(floor).split("\n") for each in re.split(r"(?<=[.!?]) +(?=[A-Z])", row)]
-    return [*declared, *(each.strip()[:2000] for each in sentences if _figures(_NOT_FIGURES.sub("", each)) - known)]
+    known = _known([*_recorded(record), *declared])
+    sentences = marks.sentences(marks.uncited(whole(floor)))
+    return [*declared, *(_as_statement(each) for each in sentences if not _figures(each) <= known)]
 
 
-def challenged(floor: Floor, facts: list[str]) -> Iterator[Post]:
+def _as_statement(sentence: str) -> str:
+    words = " ".join(sentence.split()).replace(" .", ".")  # where a citation stood
+    return words if len(words) <= LONGEST_FACT else words[:LONGEST_FACT].rsplit(" ", 1)[0]
+
+
+def challenged(floor: Floor, facts: Iterable[str]) -> Iterator[Post]:
+    """Each becomes a claim of the scribe's that Moot challenges. Past the limits, one challenge stands for the rest."""
     assert floor.manuscript
-    scribe = floor.manuscript.by
-    for fact in facts[:MAX_CLAIMS]:
-        if fact and not floor.twins.get(wording(fact)):
-            name = f"C{len(floor.cases) + 1}"
-            yield posts.Claim(id=name, by=scribe, statement=fact)
-            objection = "The scribe added this to the text, and the council had not established it."
-            yield argument.opened(floor, MOOT, scribe, name, objection, "proof")
+    scribe, room = floor.manuscript.by, max(min(MAX_CLAIMS, argument.MAX_CLAIMS - len(floor.cases)), 0)
+    fresh = [fact for said, fact in {wording(fact): fact for fact in facts}.items() if said and said not in floor.twins]
+    for fact in fresh[:room]:
+        claim = argument.claimed(floor, scribe, fact)
+        yield claim
+        objection = "The scribe added this to the text, and the council had not established it."
+        yield argument.opened(floor, MOOT, scribe, claim.id, objection, "proof")
+    if rest := fresh[room:]:
+        objection = (
+            f"The scribe added {count(len(rest), 'more statement')} that the council had not established, "
+            f"and that the text does not mark, starting with: {one_line(rest[0], 300)}"
+        )
+        yield argument.opened(floor, MOOT, scribe, None, objection, "proof")

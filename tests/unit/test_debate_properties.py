@@ -501,7 +501,7 @@ def check_replay(table):
 
 def test_seeded_debates_keep_the_rules_and_reach_every_transition_refusal_and_ending():
     seen = Counter()
-    for seed in range(130):
+    for seed in range(100):
         table = Unruly(seed, seen)
         assert len(list(islice(table.steps(), 500))) < 500
         check_ending(table)

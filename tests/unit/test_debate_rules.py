@@ -298,3 +298,13 @@ def test_ten_times_the_claims_and_challenges_take_ten_times_the_calls():
 
     crowded(2)  # compiles the templates
     assert calls(1000) < 11 * calls(100)
+
+
+def test_a_vote_for_one_amendment_does_not_carry_its_authors_next():
+    amend = {"action": "amend", "reason": "Truer.", "passage": "Yes", "replacement": "Yes indeed"}
+    table = Table(
+        compile=by_round({"answer": "Yes."}, {"answer": "Yes indeed."}),
+        cosign_Cedar=amend,
+        vote=lambda terms: {"votes": [{"amendment": "Cedar", "endorse": terms.round == 1}]},
+    ).play()
+    assert (len(table.floor.drafts), table.end.state) == (2, "signed") and "(not carried, with 1 of 3)" in table.text

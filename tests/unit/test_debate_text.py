@@ -246,3 +246,13 @@ def test_no_run_of_one_thing_stalls_the_reading_of_a_text(piece):
     table.post([posts.Manuscript(by="Alder", round=1, answer=text)])
     assert marks.Marks(table.floor).prose(text).split()[-1] in ("end", "asserted]")
     assert len(writing.new_facts(table.record)) <= 1
+
+
+def test_a_reply_that_runs_on_in_spaces_is_refused_without_stalling():
+    table = Table(cosign_Cedar="```" + " " * 400_000 + "x").play()
+    assert len(table.failures) == 1 and "not one JSON object" in table.failures[0]
+
+
+def test_a_question_that_opens_with_code_does_not_swallow_the_answer():
+    headings, _, kinds = rendered(Table(spec={"question": "```html\n<b>Hi</b>\n```\nIs it safe?"}).play().text)
+    assert "Signatures" in headings and "html_inline" not in kinds

@@ -67,7 +67,7 @@ class Table:
         ]
         spec = Spec(**{"kind": "debate", "question": "Is it safe?", "members": members, **dict(spec)})
         seats = []
-        for name, member in spec.council.items():
+        for name, member in spec.roster.items():
             profile = Profile(model=member.model, resolved=member.model, context_window=10**6, max_output_tokens=9999)
             seats.append(Seat(name=name, provider="p", model=member.model, destination="here", profile=profile))
         self.record = Record(id="d", spec=spec, charter="", seats=tuple(seats))

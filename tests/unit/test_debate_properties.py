@@ -223,6 +223,7 @@ class Unruly(Table):
         debate = {name: dice.randint(0, 2) for name in ("rounds", "converge_rounds", "max_revisions")}
         debate |= {"enabled": dice.random() < 0.85, "consensus": consensus, "max_challenges": dice.choice([2, 30, 30])}
         debate |= {"max_requests": dice.choice([1, 4]), "max_assignments": dice.choice([1, 24, 24])}
+        debate["skip_unchanged"] = seed % 2 == 1
         spawn = {"max_agents": dice.choice([1, 4]), "max_depth": dice.randint(1, 2)}
         super().__init__(
             size, dice.random() < 0.3, spec={"debate": debate, "spawn": spawn, "report": dice.random() < 0.2}
@@ -431,7 +432,8 @@ class Unruly(Table):
         model = self.model
         assert all(job.report for job in self.floor.jobs.values()) or phase.name == "plan"
         if phase.name == "position":
-            assert self.put == dict.fromkeys(self.spec.debaters, self.due)
+            everyone = phase.round == 1 or not self.spec.debate.skip_unchanged
+            assert self.put == dict.fromkeys(self.spec.debaters if everyone else self.put, self.due)
             model.tally()
             for count in self.floor.posts[-1].claims:
                 expected = model.agreement[count.claim_id], *model.sides(count.claim_id)
@@ -486,7 +488,7 @@ def check_bounds(table):
     assert phases["compile"] + phases["outline"] <= drafts * len(table.spec.debaters)
     assert len(table.floor.helpers) <= table.spec.spawn.max_agents
     assert len(table.floor.of_kind("look")) <= debate.max_looks
-    if table.end.state == "signed" and table.model.undecided() and debate.enabled:
+    if table.end.state == "signed" and table.model.undecided() and debate.enabled and not debate.skip_unchanged:
         assert phases["position"] == 1 + debate.converge_rounds
 
 

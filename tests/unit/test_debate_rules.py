@@ -308,3 +308,10 @@ def test_a_vote_for_one_amendment_does_not_carry_its_authors_next():
         vote=lambda terms: {"votes": [{"amendment": "Cedar", "endorse": terms.round == 1}]},
     ).play()
     assert (len(table.floor.drafts), table.end.state) == (2, "signed") and "(not carried, with 1 of 3)" in table.text
+
+
+def test_a_question_that_went_unanswered_is_listed_without_its_words():
+    ledger = Ledger()
+    ledger.perform("Alder", WORKING, forms.AskMember(to="Birch", question="Between us?"))
+    ledger.finish(Finish("cancelled", "Stopped."))
+    assert "**Not done:** a question for Alder (Birch)" in ledger.text and "Between us" not in ledger.text

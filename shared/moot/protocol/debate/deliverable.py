@@ -10,7 +10,7 @@ from typing import Any
 from moot.protocol import grades, ledger, markdown
 from moot.protocol.answer import Citation
 from moot.protocol.debate import marks, posts, seats, tally, writing
-from moot.protocol.debate.floor import UNBACKED, Case, Floor, Thread
+from moot.protocol.debate.floor import UNBACKED, Case, Floor, Job, Thread
 from moot.protocol.debate.prompts import TEMPLATES
 from moot.protocol.debate.secrecy import Concealer
 from moot.protocol.ledger import Doubt, GradedClaim
@@ -140,7 +140,7 @@ def _signatures(record: Record, signing: tally.Signing, served: dict[str, str]) 
     return {
         "signers": signers,
         "others": [
-            (name, served.get(name, record.spec.council[name].model), _instead(record, signing, name))
+            (name, served.get(name, record.spec.roster[name].model), _instead(record, signing, name))
             for name in record.spec.debaters
             if name not in {each.by for each in signers}
         ],
@@ -213,6 +213,14 @@ def _fate(thread: Thread) -> str:
     return _FATES.get(thread.state, "closed by the member that answered it, once its helper had left")
 
 
+def _undone(floor: Floor) -> Iterator[tuple[str, Job]]:
+    """Each with its title. The words of a question or a review are for its two members alone."""
+    for job in floor.jobs.values():
+        task = job.task
+        if job.state in ("failed", "cancelled") and task.kind != "look":
+            yield f"a {task.kind} for {task.by}" if task.kind in ("question", "review") else task.title, job
+
+
 def _reached(record: Record) -> dict[str, Any]:
     """For "How the council reached this"."""
     floor = record.floor
@@ -226,7 +234,7 @@ def _reached(record: Record) -> dict[str, Any]:
                 objected[member].append(name)
     return {
         "needed": tally.needed(record.spec),
-        "undone": [j for j in floor.jobs.values() if j.state in ("failed", "cancelled") and j.task.kind != "look"],
+        "undone": list(_undone(floor)),
         "conclusions": tally.conclusions(floor),
         "objections": {name: objected[name] for name in record.spec.debaters if name in objected},
         "unmet": [thread for thread in floor.threads.values() if not thread.met and thread.state != "conceded"],

@@ -7,6 +7,7 @@ from moot import actions
 from moot.actions import Action, Decision
 from moot.engine import advance, lifecycle, steering
 from moot.engine.runtime import Locked
+from moot.engine.session import Session
 from moot.errors import BadInput, Conflict
 from moot.files import validated
 from moot.protocol.councils import PROTOCOLS
@@ -93,6 +94,7 @@ def _in_mid_phase(locked: Locked, papers: Papers, decision: Decision) -> None:
         failed = [turn.id for turn in campaigns.record(locked.sql, row, papers).phases[-1].turns if turn.mendable]
         turns.reopen(locked.sql, failed)
         row.open_turns = len(failed)
+        Session(locked).retry(failed)
     row.shortfall = None
     if waiting:
         _resume(locked)

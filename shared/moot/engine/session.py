@@ -53,10 +53,17 @@ class Session:
             locked.emit(kind, **data)
         if isinstance(post, posts.Task) and post.helper:
             self._welcome(post.to, post.by, post.helper)
-        elif isinstance(post, posts.Report) and (asker := self.floor.jobs[post.task].task.turn) and self._at_work:
-            ended = [name for name, job in self.floor.jobs.items() if job.report and job.task.turn == asker]
-            locked.send(turns.wake_for_tasks(locked.sql, asker, ended))
+        elif isinstance(post, posts.Report) and self._at_work:
+            self._wake_for(self.floor.jobs[post.task].task)
         return post
+
+    def _wake_for(self, task: posts.Task) -> None:
+        """Its maker; and, after a retry, the turns that depend on it."""
+        jobs = self.floor.jobs
+        ended = [name for name, job in jobs.items() if job.report]
+        dependents = (job.worker for job in jobs.values() if task.id in job.task.depends_on)
+        for turn in filter(None, (task.turn, *dependents)):
+            self.locked.send(turns.wake_for_tasks(self.locked.sql, turn, ended))
 
     def _tasks_changed(self, post: Post) -> list[str]:
         conceded = isinstance(post, posts.Response) and post.stance == "concede"
@@ -136,6 +143,12 @@ class Session:
         if (job := self.floor.jobs[task]).state != "completed":
             self.post(posts.Report(by=job.task.to, task=task, status="failed", summary=f"its turn failed: {message}"))
             self.tend()
+
+    def retry(self, turn_ids: list[str]) -> None:
+        failed = [job for job in self.floor.jobs.values() if job.state == "failed"]
+        self.run(
+            posts.Started(task=job.task.id, worker=turn) for job in failed for turn in turn_ids if job.worker == turn
+        )
 
     def hear_from(self, child_id: str, state: State, outcome: Outcome) -> None:
         """A sub-council has ended. Its ids get its task's as a prefix, so that none is taken for one of ours."""

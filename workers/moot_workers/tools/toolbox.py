@@ -113,7 +113,7 @@ def attempted(work: Callable[[], T]) -> T | Output:
     except Cancelled:
         raise
     except (Unusable, MootError) as error:
-        return Output(f"That failed: {error}", failed=True)
+        return Output(f"That failed: {one_line(str(error), 1500)}", failed=True)
 
 
 def gist(call: ToolCall) -> str:

@@ -94,7 +94,11 @@ class Debating(Manner):
     def held(self, locked: Locked) -> Delay | None:
         self._take_published()
         stored.catch_up(locked.sql, locked.row.id, self.floor, locked.row.posts)
-        return Delay("hold") if self.floor.held(self.member) else None
+        if self.floor.held(self.member):
+            return Delay("hold")
+        needed = self.floor.jobs[self.terms.task].task.depends_on if self.terms.task else ()
+        retried = tuple(name for name in needed if not self.floor.jobs[name].report)
+        return Delay("task", tasks=retried) if retried else None
 
     def has_news(self) -> bool:
         view, since = View(self.record, self.member), self.floor.posts[self.listened :]
@@ -214,7 +218,7 @@ class Debating(Manner):
             try:
                 session.run(moves.perform(record, self.member, self.terms, act, found.get(act, ())), turn)
             except Unusable as fault:
-                if not isinstance(act, forms.Resolve) and not str(fault).endswith(" already"):
+                if moves.worth_showing(act, fault):
                     refused.append(SetAside(reason=f"part of its answer, since {fault}", text=act.model_dump_json()))
         reminder = moves.reminder(record, self.member, self.terms) or (LATE if self.interrupted() else None)
         if reminder and sum(step.nudge for step in self.heard) < record.spec.debate.max_nudges:

@@ -73,7 +73,8 @@ def draft(record: Record) -> str:
 def write(record: Record, end: Waiting | Finish) -> Deliverable:
     floor, signing, concealer = record.floor, tally.signing(record), Concealer(record.spec.question)
     results = list(_results(record, concealer))
-    served = {member: result.served_model for _, member, result in results if result.served_model}
+    served = {member: result.served_model for _, member, result in results if result.served_model and not result.light}
+    light = {member: result.served_model for _, member, result in results if result.served_model and result.light}
     checked = [claim for claim in claims(record).values() if claim.status != "revised" or claim.grade == "contradicted"]
     notes = [note for note in floor.notes.values() if note.form in ("guidance", "correction", "annotation")]
     finished = [job for job in floor.of_kind("assignment") if job.state == "completed"]
@@ -88,6 +89,7 @@ def write(record: Record, end: Waiting | Finish) -> Deliverable:
         notes=[(note, concealer.data(note.text) if note.form == "guidance" else note.text) for note in notes],
         results=results,
         served=served,
+        light=light,
         opened=sorted({path for _, _, result in results for path in result.opened}),
         reruns=ledger.reruns(checked),
         **(_signatures(record, signing, served) if signing else {"finished": finished, **_reached(record)}),

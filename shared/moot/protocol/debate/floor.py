@@ -113,6 +113,7 @@ class Floor:
         self.twins: dict[str, list[Case]] = {}  # by their wording
         self.challenges_used = 0  # Moot's own are free
         self._failed: dict[str, str] = {}  # by wording: the first claim whose check failed
+        self.claimed: dict[str | None, list[str]] = {}  # by turn
         self._held: dict[str | None, bool] = {None: False}
 
     def take(self, post: Post) -> None:
@@ -139,6 +140,7 @@ class Floor:
                     self.helpers[post.to] = self.jobs[post.id]
             case posts.Started():
                 self.jobs[post.task].worker = post.worker
+                self.jobs[post.task].report = None  # it may have failed, and be retried
             case posts.Report():
                 self.jobs[post.task].report = post
             case posts.Position():
@@ -164,6 +166,7 @@ class Floor:
     def _claim(self, claim: posts.Claim) -> None:
         case = self.cases[claim.id] = Case(claim, self.stage.phase)
         self.stances[claim.id] = {}
+        self.claimed.setdefault(claim.turn, []).append(claim.id)
         self.twins.setdefault(wording(claim.statement), []).append(case)
         self._admit(case, claim.evidence)
         if claim.revises:  # rewording a claim does not shake off its challenges

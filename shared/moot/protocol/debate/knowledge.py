@@ -1,7 +1,7 @@
 """What each post of a debate adds to the graph. Direct messages and requests stay out, as they are not for all."""
 
 from moot.protocol.answer import wording
-from moot.protocol.debate import events, posts, writing
+from moot.protocol.debate import events, marks, posts, writing
 from moot.protocol.debate.floor import Floor
 from moot.protocol.debate.posts import Exhibit, Post
 from moot.protocol.growth import QUESTION, Growth
@@ -51,7 +51,7 @@ def of_post(record: Record, post: Post) -> Growth:
             growth.add(key, "result", post.conclusion, label="position", author=post.by)
             growth.link(key, "answers", QUESTION)
         case posts.Verdict() if post.outcome != "revise" and floor.manuscript:
-            text = writing.marked(floor, writing.whole(floor))
+            text = marks.Marks(floor).prose(writing.whole(floor))
             growth.add("D", "decision", text, label="the council's answer", status=post.outcome)
             growth.link("D", "answers", QUESTION)
             growth.mention("D", ". ".join(section.heading for section in floor.manuscript.sections))
@@ -85,6 +85,5 @@ def _result(growth: Growth, floor: Floor, report: posts.Report) -> None:
         growth.mention(task.id, task.title)
         for name in task.depends_on:
             growth.link(task.id, "derived_from", name)
-        for name, case in floor.cases.items():
-            if case.claim.turn == job.worker:
-                growth.link(name, "derived_from", task.id)
+        for name in floor.claimed.get(job.worker or "", ()):
+            growth.link(name, "derived_from", task.id)

@@ -203,8 +203,9 @@ class Briefing:
         floor, view, terms = self.floor, self.view, self.terms
         put = [floor.cases[name] for name in terms.claims]
         yield from _listed("The claims that are put to you", self._claims(put, full=True), essential=True)
-        yield from _listed("Claims", self._claims(floor.standing, full=self.raw or terms.move != "position"))
-        yield from _listed("Withdrawn claims", self._claims(list(floor.cases.values()), full=self.raw))
+        if not terms.claims or not terms.part:  # a debater concludes with its first batch, and only judges the others
+            yield from _listed("Claims", self._claims(floor.standing, full=self.raw or terms.move != "position"))
+            yield from _listed("Withdrawn claims", self._claims(list(floor.cases.values()), full=self.raw))
         general = [view.thread(thread, full=True) for thread in floor.threads.values() if not thread.claim]
         yield from _listed("Challenges to a member's work as a whole", self._new(general))
         yield from self._inbox()
@@ -219,7 +220,7 @@ class Briefing:
         yield from _listed("Where each debater stands", self._positions())
 
     def _positions(self) -> list[Item]:
-        taken, about = tally.stances(self.floor), self.terms.claims or tuple(self.floor.cases)
+        taken, about = self.floor.stances, self.terms.claims or tuple(self.floor.cases)
         found = []
         for member, position in sorted(tally.conclusions(self.floor).items(), key=lambda pair: self._lot(pair[0])):
             own = [taken[name][member] for name in about if member in taken[name]]

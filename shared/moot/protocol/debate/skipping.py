@@ -33,7 +33,7 @@ def _inputs(floor: Floor, member: str, move: str) -> set[object]:
         name for name, job in floor.jobs.items() if job.report and job.task.to != member and job.task.kind != "look"
     }
     if move == "position":
-        undecided, taken = tally.to_judge(floor), tally.stances(floor)
+        undecided, taken = tally.to_judge(floor), floor.stances
         for case in undecided:
             found |= {(by, stance) for by, stance in taken[case.claim.id].items() if by != member}
             found |= {post for thread in case.threads for post in thread.exchanges if post.by != member}

@@ -19,18 +19,13 @@ def needed(spec: Spec) -> int:
     return max(math.ceil(spec.debate.share * debaters), majority) if spec.debate.enabled else majority
 
 
-def stances(floor: Floor) -> dict[str, dict[str, posts.Stance]]:
-    """By claim and then by debater. A stance holds until its debater takes another on that claim."""
-    return floor.stances
-
-
 def conclusions(floor: Floor) -> dict[str, posts.Position]:
     return {each.by: each for each in sorted(floor.positions, key=lambda each: (each.round, -each.batch))}
 
 
 def count(record: Record) -> posts.Tally:
     floor, debaters, counts = record.floor, record.spec.debaters, []
-    for name, taken in stances(floor).items():
+    for name, taken in floor.stances.items():
         if floor.cases[name].withdrawn != "revised":
             endorse, against = (
                 tuple(member for member in debaters if member in taken and taken[member].stance == side)

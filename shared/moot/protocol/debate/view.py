@@ -81,7 +81,7 @@ class View:
         if report:
             shown |= {"verdict": report.verdict, "summary": report.summary if full else gist(report.summary, width)}
             shown["details"] = report.details if full or not report.details else gist(report.details, 0)
-            shown["claims"] = [name for name, case in self.floor.cases.items() if case.claim.turn == job.worker]
+            shown["claims"] = list(self.floor.claimed.get(job.worker or "", ()))
         return shown
 
     def note(self, note: posts.Note | posts.Artifact, *, full: bool) -> Item:

@@ -2,8 +2,14 @@
 
 import json
 import re
+import threading
 
 from moot_services.standin import Say
+from tests.support.waiting import until
+
+# Settings for a test that is not about the argument: no challenge phase, one round of positions, and no advocate.
+BRIEF = {"rounds": 0, "converge_rounds": 0, "devils_advocate": False}
+SUB = "Is the part sound?"  # a sub-council's question
 
 TASKS = {
     "You are the chair. Plan": "plan",
@@ -34,6 +40,15 @@ def move(ask):
 
 def member(ask):
     return re.search(r"one answer\. You are (.+)\.\n", ask.system)[1]
+
+
+def in_sub_council(ask):
+    return f"## The human's question\n{SUB}" in ask.prompt
+
+
+def told(ask):
+    """All that Moot has written to the member in this conversation."""
+    return "\n".join([ask.system, *ask.texts, *ask.results])
 
 
 def items(ask, title):
@@ -72,6 +87,49 @@ def steps(*says):
         return say(ask) if callable(say) else say
 
     return speak
+
+
+def once(condition, say=None):
+    """A call that lasts until the condition holds."""
+
+    def speak(ask):
+        until(lambda: condition() or ask.hung_up())
+        line = say or agreeable
+        return line(ask) if callable(line) else line
+
+    return speak
+
+
+class Gate:
+    """A call that lasts until the test opens it."""
+
+    def __init__(self, say=None):
+        self._reached, self._open = threading.Event(), threading.Event()
+        self._speak, self.ask = once(self._open.is_set, say), None
+
+    def __call__(self, ask):
+        self.ask = ask
+        self._reached.set()
+        return self._speak(ask)
+
+    def reached(self):
+        assert self._reached.wait(60), "the call never came"
+
+    def open(self):
+        self._open.set()
+
+
+def has_called(moot, move, member, times=1):
+    """A condition. What a member's reply does is committed before its next call comes."""
+    return lambda: len(moot.moves(move, member)) >= times
+
+
+def reach(moot, campaign, kind, **fields):
+    """Follows a campaign up to its first such event, and gives that event's data."""
+    for event in moot.client.events(campaign.id):
+        if event.type == kind and fields.items() <= event.data.items():
+            return event.data
+    raise AssertionError(f"there was no {kind} with {fields}")
 
 
 def plan(*assignments):
@@ -135,9 +193,12 @@ def agreeable(ask):
 
 def script(**lines):
     """Keys are `move_Member`, `move` or `Member`. A value is a Say, a function of the ask, or a list of either that is
-    used up in order. Wherever there is no line, the member is agreeable."""
+    used up in order. Wherever there is no line, the member is agreeable. `sub` is the whole script of the sub-council
+    that is asked `SUB`."""
 
     def speak(ask):
+        if "sub" in lines and in_sub_council(ask):
+            return lines["sub"](ask)
         for key in (f"{move(ask)}_{member(ask)}", move(ask), member(ask)):
             if line := lines.get(key):
                 line = line.pop(0) if isinstance(line, list) else line

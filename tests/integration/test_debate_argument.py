@@ -38,7 +38,9 @@ def phases(campaign):
 def test_a_challenged_author_is_sent_back_until_it_brings_proof(moot, move, author):
     lines = {
         "assignment_Alder": steps(call("spawn_agents", agents=[{"role": "reader", "instructions": "Read."}]), work()),
-        "assignment_Birch": steps(once(has_called(moot, move, author, 2), call("challenge", **challenge("C1"))), work()),
+        "assignment_Birch": steps(
+            once(has_called(moot, move, author, 2), call("challenge", **challenge("C1"))), work()
+        ),
         f"{move}_{author}": steps(
             call("make_claim", statement="The cache is cleared nightly."),
             once(has_called(moot, "assignment", "Birch", 2), work()),
@@ -122,7 +124,9 @@ def test_a_debate_converges_and_a_carried_amendment_and_a_block_bring_new_drafts
     assert (added.by, added.to, campaign.claims[-1].statement) == ("Moot", "Alder", "It costs 4,500 dollars.")
     draft = campaign.debate.drafts[-1]
     assert campaign.state == "signed" and draft.text in campaign.deliverable
-    assert {each.sha256 for each in campaign.debate.signatures[-3:]} == {hashlib.sha256(draft.text.encode()).hexdigest()}
+    assert {each.sha256 for each in campaign.debate.signatures[-3:]} == {
+        hashlib.sha256(draft.text.encode()).hexdigest()
+    }
     for shown in ("Signed by Alder (ada), Birch (bob), Cedar (cy).", "Cedar objects to C2", "(carried, with 3 of 3)"):
         assert shown in campaign.deliverable
 
@@ -148,7 +152,8 @@ def test_endings(moot, members, lines, state, shown):
 
 def test_an_outage_is_no_verdict_and_a_retry_pays_only_for_what_failed(moot):
     moot.argue(
-        assignment_Alder=[call("post_note", text="Once."), DOWN],
+        plan=plan(("one", "Alder"), ("two", "Birch", "one")),
+        assignment_Alder=[call("post_note", text="Once."), DOWN, work("What Birch needs.")],
         assignment_Birch=[DOWN],
         position_Birch=[DOWN],
         cosign_Alder=[DOWN],
@@ -159,13 +164,16 @@ def test_an_outage_is_no_verdict_and_a_retry_pays_only_for_what_failed(moot):
         campaign = moot.decide(campaign, actions.Retry())
 
     assert campaign.state == "signed" and "Not done" not in campaign.deliverable
+    assert "What Birch needs." in told(moot.moves("assignment", "Birch")[-1])
     assert [note.text for note in campaign.debate.notes] == ["The plan.", "Once."]
     assert [len(moot.moves(move)) for move in ("plan", "assignment", "position", "cosign")] == [1, 5, 3, 3]
 
 
 def test_a_report_is_written_by_sections_and_a_model_without_tools_takes_part(moot):
     moot.argue(assignment_Birch=work(claims=[{"statement": "It is cleared nightly.", "evidence": [NIGHTLY]}]))
-    campaign = moot.debate([PAIR[0], {"model": "toolless:bob", "seat": "writer"}], project=True, report=True, debate=BRIEF)
+    campaign = moot.debate(
+        [PAIR[0], {"model": "toolless:bob", "seat": "writer"}], project=True, report=True, debate=BRIEF
+    )
 
     assert phases(campaign) == "plan execute position outline write cosign"
     assert not any(ask.tools for ask in moot.moves(member="Birch"))
@@ -179,7 +187,11 @@ def test_with_the_debate_off_there_is_one_synthesis_and_a_majority_vote(moot):
     moot.argue(cosign_Cedar=BLOCK)
     campaign = moot.debate(debate={"enabled": False})
 
-    assert (campaign.state, phases(campaign), campaign.debate.advocate) == ("signed", "plan execute compile cosign", None)
+    assert (campaign.state, phases(campaign), campaign.debate.advocate) == (
+        "signed",
+        "plan execute compile cosign",
+        None,
+    )
     assert "challenge" not in moot.moves("assignment")[0].tools
     assert "Cedar (cy) voted against" in campaign.deliverable
     assert moot.events(campaign, "council.role_assigned")[0]["skipped"]
@@ -188,8 +200,9 @@ def test_with_the_debate_off_there_is_one_synthesis_and_a_majority_vote(moot):
 def test_a_signer_sees_all_that_it_signs_or_does_not_sign(moot):
     sections = [{"heading": "Why", "text": "It adds up. " * 3000 + "The very end."}]
     moot.argue(plan=plan(("one", "Alder")), compile=reply(answer="Yes.", sections=sections))
-    campaign = moot.debate((*PAIR, "small:tiny"), debate=BRIEF)
+    with moot.configured(debates.narrow(moot)):
+        campaign = moot.debate((*PAIR, "narrow:cy"), debate=BRIEF)
 
     assert [campaign.debate.drafts[0].text in ask.prompt for ask in moot.moves("cosign")] == [True, True]
     assert [(each.phase, each.cause) for each in campaign.members[2].failures] == [("cosign", "overflow")]
-    assert campaign.state == "signed" and "Cedar (tiny) gave no usable answer" in campaign.deliverable
+    assert campaign.state == "signed" and "Cedar (cy) gave no usable answer" in campaign.deliverable

@@ -10,7 +10,7 @@ from moot import tools
 from moot.bus import channel
 from moot_services.standin import Say
 from tests.support import debates
-from tests.support.debates import BRIEF, Gate, call, challenge, plan, reply, response, steps, work
+from tests.support.debates import BRIEF, Gate, challenge, plan, reply, response, steps, work
 from tests.support.stack import PAIR, TRIO
 
 FIELDS = {
@@ -93,13 +93,17 @@ def test_every_form_is_a2a_on_redis_and_in_postgres_and_every_event_has_its_fiel
         assert of(kind) and all(set(fields.split()) <= set(data) for data in of(kind)), kind
     assert [data["status"] for data in of("debate.claim_status")] == ["supported", "agreed"]
     assert [(data["phase"], data["status"]) for data in of("debate.round")] == [
-        (phase, status) for phase in ("deliberate", "converge", "compile", "cosign") for status in ("started", "finished")
+        (phase, status)
+        for phase in ("deliberate", "converge", "compile", "cosign")
+        for status in ("started", "finished")
     ]
     (joined,), last = of("member.joined"), of("debate.consensus")[-1]
     assert joined["card"] == campaign.debate.helpers[0].card
     assert {"name": "reader", "ephemeral": True, "parent_id": "Alder"}.items() <= joined["member"].items()
     assert of("step.added")[0]["step"] == {"id": "T1", "title": "one", "assignee": "Alder", "depends_on": []}
-    assert last["claims"] == [{"claim_id": "C1", "agreement": "agreed", "endorse": list(debates.debaters(start.ask)), "object": []}]
+    assert last["claims"] == [
+        {"claim_id": "C1", "agreement": "agreed", "endorse": list(debates.debaters(start.ask)), "object": []}
+    ]
     assert (last["outcome"], last["quorum_met"], len(last["signatures"])) == ("signed", True, 3)
 
 
@@ -142,7 +146,6 @@ def test_odd_text_in_any_argument_fails_no_turn(moot):
     assert {name for name, _ in every_tool(odd)} == set(tools.NAMES)
     # The calls are apart because `run` would have each of the others commit alone.
     calls = [each for text in (odd, "lone \ud83d") for each in every_tool(text)]
-    huge = [each for each in every_tool("x" * 21_000) if "Birch" not in each[1] and len(each[1]) < 110_000]
     batches = [[each for each in calls if (each[0] == "run") == alone] for alone in (True, False)]
     moot.argue(
         plan=plan(("one", "Alder")),
@@ -152,8 +155,7 @@ def test_odd_text_in_any_argument_fails_no_turn(moot):
         compile=reply(answer=odd),
         sub=debates.agreeable,
     )
-    settings = {"debate": {**BRIEF, "max_nudges": 0}, "limits": {"tool_calls": 100}, "project": True, "web": True}
-    campaign = moot.debate(PAIR, **settings)
+    campaign = moot.debate(PAIR, project=True, web=True, debate={**BRIEF, "max_nudges": 0}, limits={"tool_calls": 100})
 
     assert campaign.state == "signed"
     assert [member.failures for member in (*campaign.members, *campaign.debate.helpers)] == [(), (), ()]
@@ -163,16 +165,17 @@ def test_odd_text_in_any_argument_fails_no_turn(moot):
     assert campaign.claims[0].statement == odd
     assert not {"\0", "\x1b", "\u2028"} & set(campaign.deliverable)
 
-    moot.argue(plan=plan(("one", "Alder")), assignment=steps(Say(calls=huge, tokens=(1000, 1000)), work()))
-    campaign = moot.debate(PAIR, **settings)
-    results = moot.moves("assignment")[-1].results
-    assert (campaign.state, len(results), campaign.debate.notes[1:]) == ("signed", len(huge), ())
-    assert max(map(len, results)) < 2000
 
+def test_a_huge_or_broken_call_is_a_short_result_that_the_member_can_read(moot):
+    huge = [(name, arguments.replace("HUGE", "x" * 20_001)) for name, arguments in every_tool("HUGE")[:22]]
+    broken = [("post_note", "{"), ("post_note", "[]"), ("shout", {}), ("read_board", {"ids": ["C9"]})]
+    batches = {"Alder": huge[:11], "Birch": huge[11:], "Cedar": broken}
+    moot.argue(assignment=lambda ask: work() if ask.replies else Say(calls=batches[debates.member(ask)]))
+    campaign = moot.debate(project=True, web=True, debate=BRIEF, limits={"output_tokens": 10**6})
 
-def test_a_broken_call_is_a_result_that_the_member_can_read(moot):
-    broken = Say(calls=[("post_note", "{"), ("post_note", "[]"), ("shout", {}), ("await_agents", {})])
-    moot.argue(plan=plan(("one", "Birch")), assignment=steps(broken, call("read_board", ids=["C9"]), work()))
-    assert moot.debate(PAIR, debate=BRIEF).state == "signed"
-    causes = ("arguments are wrong", "arguments are wrong", "no tool 'shout'", "no helper", "has no 'C9'")
-    assert all(cause in result for cause, result in zip(causes, moot.moves("assignment")[-1].results, strict=True))
+    assert (campaign.state, len(campaign.debate.notes), len(campaign.debate.tasks)) == ("signed", 1, 3)
+    results = {name: moot.moves("assignment", name)[-1].results for name in batches}
+    assert [len(each) for each in results.values()] == [11, 11, 4]
+    assert [result[:80] for each in results.values() for result in each if len(result) > 2000] == []
+    causes = ("arguments are wrong", "arguments are wrong", "no tool 'shout'", "has no 'C9'")
+    assert all(cause in result for cause, result in zip(causes, results["Cedar"], strict=True))

@@ -1,5 +1,7 @@
 """Helpers and sub-councils, inside their campaign's models, tools, limits and budget."""
 
+from dataclasses import replace
+
 import pytest
 
 from moot import actions
@@ -79,7 +81,9 @@ def test_helpers_keep_to_the_seated_models_their_parents_tools_and_the_limits(mo
 def test_a_wait_for_helpers_can_time_out_and_be_taken_up_again(moot):
     moot.argue(
         plan=ONE,
-        assignment=steps(calls(spawn("slow", wait=False)), call("await_agents", timeout_s=0.01), call("await_agents"), work()),
+        assignment=steps(
+            calls(spawn("slow", wait=False)), call("await_agents", timeout_s=0.01), call("await_agents"), work()
+        ),
         helper=once(has_called(moot, "assignment", "Alder", 3), work("At last.")),
     )
     assert moot.debate(PAIR, debate=BRIEF).state == "signed"
@@ -116,10 +120,9 @@ def test_cancelling_ends_helpers_and_sub_councils_and_deleting_removes_them(moot
 
 def test_a_sub_council_spends_its_parents_budget_and_takes_none_of_its_owners_places(moot, owner):
     moot.client.cap(owner.name, Caps(running=1))
-    dear = debates.reply({"tokens": (9000, 100)}, summary="Done.", claims=[{"statement": "The part is sound."}])
 
     def costly(ask):
-        return Say(**{**vars(dear if debates.move(ask) == "assignment" else debates.agreeable(ask)), "tokens": (6000, 2000)})
+        return replace(debates.agreeable(ask), tokens=(6000, 2000))
 
     moot.argue(plan=ONE, assignment=steps(calls(CONVENE, CONVENE), work()), sub=costly)
     members = [{"model": PAIR[0], "tools": {"deny": ["run"]}}, PAIR[1]]

@@ -1,9 +1,5 @@
 """A debate's tools: the web, documents, what a member is allowed, and what waits for the human's approval."""
 
-import json
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-
 import pytest
 
 from moot import actions
@@ -20,39 +16,10 @@ ADDS = check("add(2, 3) is 5", "python -c 'import calc; print(calc.add(2, 3))'",
 GATED = '[tools]\ngated = ["run", "post_note"]\n'
 
 
-class Site(BaseHTTPRequestHandler):
-    """A search backend and two pages. Neither page comes until both are asked for, and the first comes last."""
-
-    def do_GET(self):
-        server = self.server
-        if self.path.startswith("/search"):
-            hits = [{"url": f"{server.url}/{name}", "title": name, "content": "A snippet."} for name in ("one", "two")]
-            kind, body = "application/json", json.dumps({"results": hits})
-        else:
-            server.fetched.append(self.path)
-            server.both.wait()
-            if self.path == "/one":
-                server.second_sent.wait(60)
-            kind, body = "text/plain", f"Page {self.path[1:]} says that sums are exact."
-        self.send_response(200)
-        self.send_header("Content-Type", kind)
-        self.end_headers()
-        self.wfile.write(body.encode())
-        if self.path == "/two":
-            server.second_sent.set()
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def site():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Site) as server:
-        server.url, server.fetched = f"http://127.0.0.1:{server.server_port}", []
-        server.both, server.second_sent = threading.Barrier(2, timeout=20), threading.Event()
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+    with debates.site() as server:
         yield server
-        server.shutdown()
 
 
 def quoting(statement, source, quote):
@@ -71,8 +38,7 @@ def test_pages_are_fetched_at_once_numbered_and_their_quotes_checked(moot, site)
         plan=plan(("one", "Birch")),
         assignment=steps(call("web_search", query="sums"), Say(calls=fetches), Say(calls=fetches), work(claims=claims)),
     )
-    backend = f'[web.search]\nbackend = "searxng"\nbase_url = "{site.url}"\n'
-    with moot.configured(f'[web]\nallow_networks = "127.0.0.1"\n{backend}'):
+    with moot.configured(site.config):
         campaign = moot.debate(PAIR, debate=BRIEF)
 
     found, one, two, *again = moot.moves("assignment")[-1].results
@@ -91,7 +57,9 @@ def test_pages_are_fetched_at_once_numbered_and_their_quotes_checked(moot, site)
 
 
 def test_documents_are_cited_by_page_and_need_no_sandbox_and_no_web(moot, tmp_path):
-    folder = write(tmp_path / "docs", {"terms.pdf": pdf("The first page.", "Notice of termi-\nnation takes\nten days.")})
+    folder = write(
+        tmp_path / "docs", {"terms.pdf": pdf("The first page.", "Notice of termi-\nnation takes\nten days.")}
+    )
     snapshot = moot.client.upload(seal(None, [folder]))
     claims = [quoting("Notice is ten days.", "terms.pdf", "termination takes ten days"), check("Two.", "echo 2", "2")]
     moot.argue(

@@ -7,7 +7,7 @@ from moot import actions
 from moot.operating import Caps
 from moot_services.standin import Say
 from tests.support import debates
-from tests.support.debates import SUB, call, challenge, has_called, items, once, plan, reply, response, steps, work
+from tests.support.debates import SUB, call, challenge, has_called, items, once, plan, reply, response, work
 from tests.support.scripts import check
 from tests.support.stack import PAIR, TRIO
 from tests.support.waiting import until
@@ -26,9 +26,10 @@ def assert_concealed(moot, campaign):
     assert campaign.debate.advocate == "Birch"
     for ask in moot.models.asks:
         if debates.member(ask) != "Birch":
-            found = re.findall(rf".{{0,80}}(?i:{GIVEAWAY.pattern}).{{0,40}}", json.dumps(ask.body))
-            # A sub-council has an advocate of its own, which is told its orders.
-            assert not found or (debates.in_sub_council(ask) and not GIVEAWAY.search("".join(ask.texts))), found
+            sent = json.dumps(ask.body)
+            if debates.in_sub_council(ask) and debates.member(ask) == "Cedar":  # the sub-council's own advocate
+                sent = sent.replace("this council's devil's advocate, and no other", "")
+            assert [sent[max(each.start() - 80, 0) : each.end() + 40] for each in GIVEAWAY.finditer(sent)] == []
     assert not GIVEAWAY.search(campaign.deliverable), campaign.deliverable
 
 
@@ -51,6 +52,7 @@ def test_an_advocate_that_announces_itself_on_every_path_is_not_given_away(moot)
         ("delegate", {"to": "Cedar", "title": said("My title"), "instructions": said("My errand")}),
         ("spawn_agents", {"agents": [helper]}),
         ("convene_council", {"question": f"{SUB} {said('My puzzle')}", "members": ["Alder", "Cedar"]}),
+        ("web_search", {"query": said("My query")}),
         ("web_fetch", {"url": said("My page")}),
         ("search", {"pattern": said("My pattern")}),
     ]
@@ -58,7 +60,8 @@ def test_an_advocate_that_announces_itself_on_every_path_is_not_given_away(moot)
     final = json.dumps({"summary": said("My summary"), "details": said("My details")})
 
     def position(ask):
-        stances = [{"claim_id": "C1", "stance": "object", "reason": said("My reason")}]
+        put = debates.ids(ask, "object to each of")
+        stances = [{"claim_id": name, "stance": "object", "reason": said("My reason")} for name in put]
         rejected = [{**each, "note": said("My ruling")} for each in debates.resolutions(ask, "rejected")]
         return reply(conclusion=said("My conclusion"), stances=stances, resolutions=rejected)
 
@@ -72,10 +75,9 @@ def test_an_advocate_that_announces_itself_on_every_path_is_not_given_away(moot)
             Say(status=400, error=said("An echo of the request")),
         ],
         challenge_Alder=work(challenges=[challenge("C1")]),
-        challenge_Birch=[
-            work(said("Nothing")),
-            work(challenges=[challenge("C3", said("My objection")), challenge(said("Nobody"), said("Refused"))]),
-        ],
+        challenge_Birch=work(
+            said("Weak"), challenges=[challenge("C3", said("My objection")), challenge(said("Nobody"), said("Refused"))]
+        ),
         answer_Birch=lambda ask: work(
             responses=[
                 response(name, "revise", said("My defence"), statement=said("My rewording"))
@@ -94,21 +96,25 @@ def test_an_advocate_that_announces_itself_on_every_path_is_not_given_away(moot)
         compile=[reply(answer="Yes."), reply(answer="Perhaps."), reply(answer="Perhaps so.")],
         sub=debates.script(challenge=lambda ask: work(challenges=[challenge("C1"), challenge("C2")])),
     )
-    with moot.configured('[tools]\ngated = ["run"]\n'):
+    with debates.site() as site, moot.configured(f'{site.config}[tools]\ngated = ["run"]\n'):
         campaign = moot.debate(COUNCIL, project=True, web=True, debate={"rounds": 1, "converge_rounds": 0})
         while campaign.state == "needs_human":
-            assert not GIVEAWAY.search(campaign.deliverable)
+            assert not GIVEAWAY.search(campaign.deliverable), campaign.deliverable
             campaign = moot.decide(campaign, actions.Approve())
 
     assert campaign.state == "signed"
     assert "devil's advocate" in moot.moves("assignment", "Birch")[0].system
     assert_concealed(moot, campaign)
-    assert not GIVEAWAY.search(moot.client.get(f"{campaign.id}t9").deliverable)
+    assert site.searched == ["/search?q=My+query.&format=json"]
+    (child,) = (each.worker for each in campaign.debate.tasks if each.task.kind == "council")
+    assert not GIVEAWAY.search(moot.client.get(child).deliverable)
     heard = "".join(debates.told(ask) for ask in moot.models.asks if debates.member(ask) != "Birch")
     kept = "note table rows message doubt question work title errand puzzle summary details objection defence rewording"
     kept += " conclusion reason ruling grounds block"
     assert [word for word in kept.split() if f"My {word}" not in heard] == []
-    assert [each for each in ("No JSON", "Outside", "An echo", "My signature") if each not in campaign.deliverable] == []
+    assert [
+        each for each in ("No JSON", "Outside", "An echo", "My signature") if each not in campaign.deliverable
+    ] == []
 
 
 def test_the_live_tail_shows_the_work_but_no_giveaway_that_is_split_across_chunks(moot):
@@ -124,7 +130,7 @@ def test_the_live_tail_shows_the_work_but_no_giveaway_that_is_split_across_chunk
 
     def watching(ask):
         if seen():
-            return work()
+            return debates.agreeable(ask)
         count = len(tails)
         until(lambda: len(tails) > count)
         return call("read_board", ids=[])
@@ -134,12 +140,13 @@ def test_the_live_tail_shows_the_work_but_no_giveaway_that_is_split_across_chunk
         assignment_Birch=once(has_called(moot, "assignment", "Alder"), streaming),
         assignment_Alder=watching,
     )
-    campaign = moot.convene(PAIR, debate={"rounds": 0})
+    campaign = moot.convene(PAIR, debate={"rounds": 1, "max_nudges": 1})
     for event in moot.client.events(campaign.id):
         if event.type == "member.live":
             tails.append(event)
 
     assert seen()
+    assert [debates.member(ask) for ask in moot.moves() if "challenged nothing" in debates.told(ask)] == ["Birch"]
     assert {(event.seq, event.data["member_id"], event.data["task"]) for event in tails} >= {(None, "Birch", "T2")}
     assert not any(GIVEAWAY.search(event.data["tail"]) for event in tails)
     assert_concealed(moot, moot.client.get(campaign.id))

@@ -102,11 +102,14 @@ def test_guidance_outlasts_a_shrink(moot):
     reading = call("read", path="long.txt")
     first, lines = Gate(reading), [reading] * 7
     moot.argue(plan=plan(("one", "Birch")), assignment=[first, *lines])
-    campaign = moot.convene((PAIR[0], "small:tiny"), project=True, debate=BRIEF)
-    first.reached()
-    moot.client.act(campaign.id, actions.Say(text="Think of floats."))
-    first.open()
-    campaign = moot.client.wait(campaign.id)
+    with pytest.raises(BadInput, match="8,000 tokens, and a turn needs 16,000"):
+        moot.convene((PAIR[0], "small:tiny"))
+    with moot.configured(debates.narrow(moot)):
+        campaign = moot.convene((PAIR[0], "narrow:cy"), chair="Birch", project=True, web=True, debate=BRIEF)
+        first.reached()
+        moot.client.act(campaign.id, actions.Say(text="Think of floats."))
+        first.open()
+        campaign = moot.client.wait(campaign.id)
 
     assert (campaign.state, campaign.members[1].failures) == ("signed", ())
     assert moot.events(campaign, "turn.shrunk")

@@ -70,7 +70,9 @@ def test_no_more_turns_run_than_allowed_and_one_that_waits_takes_no_place(moot):
         both.wait()
         return assignment(ask)
 
-    moot.argue(plan=plan(*((str(n), "Alder") for n in range(5))), assignment_Alder=[first_two] * 2, assignment=assignment)
+    moot.argue(
+        plan=plan(*((str(n), "Alder") for n in range(5))), assignment_Alder=[first_two] * 2, assignment=assignment
+    )
     campaign = moot.debate(debate=BRIEF, max_parallel_agents=2)
 
     running, most = set(), 0
@@ -90,6 +92,7 @@ def test_members_share_a_board_and_keep_direct_words_from_third_parties(moot):
         ("post_note", {"text": "For everyone."}),
         ("write_artifact", {"name": "table", "text": "row " * 200 + "last row"}),
         ("send_message", {"to": "Birch", "text": "The word is zebra."}),
+        ("request_review", {"to": "Birch", "work": "A draft on zebra."}),
         ("ask_member", {"to": "Birch", "question": "Is it zebra?"}),
     ]
     prying = Say(calls=[("read_board", {"ids": [name]}) for name in ("N3", "N4", "T3")])
@@ -97,6 +100,7 @@ def test_members_share_a_board_and_keep_direct_words_from_third_parties(moot):
         plan=plan(("one", "Alder"), ("two", "Cedar")),
         assignment_Alder=steps(once(has_called(moot, "assignment", "Cedar"), Say(calls=said)), work()),
         assignment_Cedar=steps(once(has_called(moot, "question", "Birch"), prying), work()),
+        review=Say(status=400, error="no such luck"),
         question=once(has_called(moot, "assignment", "Cedar", 2), work("The reply is zebra.")),
     )
     campaign = moot.debate((*TRIO, {"model": "google:dee", "seat": "security"}), debate=BRIEF)
@@ -104,7 +108,7 @@ def test_members_share_a_board_and_keep_direct_words_from_third_parties(moot):
     cedar = moot.moves("assignment", "Cedar")[-1]
     assert "last row" in cedar.results[0] and all("the board has no" in result for result in cedar.results[1:])
     assert "For everyone." in told(cedar) and "last row" not in "".join(cedar.texts)
-    assert items(cedar, "Working now")[-1]["member"] == "Alder"
+    assert {each["member"] for each in items(cedar, "Working now")} == {"Alder"}
     assert [ask for ask in moot.moves(member="Cedar") if "zebra" in told(ask)] == []
     assert [note["text"] for note in items(moot.moves("question")[0], "Said to you")] == ["The word is zebra."]
     assert "The reply is zebra." in moot.moves("assignment", "Alder")[-1].results[-1]

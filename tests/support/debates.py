@@ -3,6 +3,8 @@
 import json
 import re
 import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from moot_services.standin import Say
 from tests.support.waiting import until
@@ -28,6 +30,12 @@ TASKS = {
     "Read the text": "cosign",
     "Vote on each": "vote",
 }
+
+
+def narrow(moot):
+    """Config for a provider `narrow`, whose models have the least context that a debater may have."""
+    where = f'api = "chat"\nbase_url = "{moot.models.url}/v1"\napi_key_env = "STAND_IN_KEY"'
+    return f"[providers.narrow]\n{where}\ncontext_window = 16000\n"
 
 
 def task(ask):
@@ -206,3 +214,43 @@ def script(**lines):
         return agreeable(ask)
 
     return speak
+
+
+class Site(BaseHTTPRequestHandler):
+    """A search backend and two pages. Neither page comes until both are asked for, and the first comes last."""
+
+    def do_GET(self):
+        server = self.server
+        if self.path.startswith("/search"):
+            server.searched.append(self.path)
+            hits = [{"url": f"{server.url}/{name}", "title": name, "content": "A snippet."} for name in ("one", "two")]
+            kind, body = "application/json", json.dumps({"results": hits})
+        else:
+            server.fetched.append(self.path)
+            server.both.wait()
+            if self.path == "/one":
+                server.second_sent.wait(60)
+            kind, body = "text/plain", f"Page {self.path[1:]} says that sums are exact."
+        self.send_response(200)
+        self.send_header("Content-Type", kind)
+        self.end_headers()
+        self.wfile.write(body.encode())
+        if self.path == "/two":
+            server.second_sent.set()
+
+    def log_message(self, *_):
+        pass
+
+
+@contextmanager
+def site():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Site) as server:
+        server.url, server.fetched, server.searched = f"http://127.0.0.1:{server.server_port}", [], []
+        backend = f'[web.search]\nbackend = "searxng"\nbase_url = "{server.url}"\n'
+        server.config = f'[web]\nallow_networks = "127.0.0.1"\n{backend}'
+        server.both, server.second_sent = threading.Barrier(2, timeout=20), threading.Event()
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield server
+        finally:
+            server.shutdown()

@@ -89,6 +89,8 @@ def test_every_form_is_a2a_on_redis_and_in_postgres_and_every_event_has_its_fiel
     assert [card.name for card in cards] == ["Alder", "Birch", "Cedar", "reader"]
     assert ["add_step" in card.skills[0].tags for card in cards] == [True, False, False, False]
 
+    assert all(set(e["data"]) == {"nodes", "edges"} for e in published if e["type"] == "graph.updated")
+    assert "graph.updated" in {event["type"] for event in published if event["seq"] is None}
     for kind, fields in FIELDS.items():
         assert of(kind) and all(set(fields.split()) <= set(data) for data in of(kind)), kind
     assert [data["status"] for data in of("debate.claim_status")] == ["supported", "agreed"]
@@ -119,7 +121,9 @@ def every_tool(text):
         ("web_search", {"query": text}),
         ("web_fetch", {"url": text}),
         ("make_claim", {"statement": text, **backed}),
-        ("read_board", {"ids": [text]}),
+        ("graph_query", {"query": text}),
+        ("graph_read", {"ids": [text]}),
+        ("graph_link", {"source": text, "relation": "about", "target": text}),
         ("post_note", {"text": text}),
         ("write_artifact", {"name": text, "text": text}),
         ("await_agents", {"task_ids": [text]}),
@@ -167,15 +171,15 @@ def test_odd_text_in_any_argument_fails_no_turn(moot):
 
 
 def test_a_huge_or_broken_call_is_a_short_result_that_the_member_can_read(moot):
-    huge = [(name, arguments.replace("HUGE", "x" * 20_001)) for name, arguments in every_tool("HUGE")[:22]]
-    broken = [("post_note", "{"), ("post_note", "[]"), ("shout", {}), ("read_board", {"ids": ["C9"]})]
-    batches = {"Alder": huge[:11], "Birch": huge[11:], "Cedar": broken}
+    huge = [(name, arguments.replace("HUGE", "x" * 20_001)) for name, arguments in every_tool("HUGE")[:24]]
+    broken = [("post_note", "{"), ("post_note", "[]"), ("shout", {}), ("graph_read", {"ids": ["C9"]})]
+    batches = {"Alder": huge[:12], "Birch": huge[12:], "Cedar": broken}
     moot.argue(assignment=lambda ask: work() if ask.replies else Say(calls=batches[debates.member(ask)]))
     campaign = moot.debate(project=True, web=True, debate=BRIEF, limits={"output_tokens": 10**6})
 
     assert (campaign.state, len(campaign.debate.notes), len(campaign.debate.tasks)) == ("signed", 1, 3)
     results = {name: moot.moves("assignment", name)[-1].results for name in batches}
-    assert [len(each) for each in results.values()] == [11, 11, 4]
+    assert [len(each) for each in results.values()] == [12, 12, 4]
     assert [result[:80] for each in results.values() for result in each if len(result) > 2000] == []
-    causes = ("arguments are wrong", "arguments are wrong", "no tool 'shout'", "has no 'C9'")
+    causes = ("arguments are wrong", "arguments are wrong", "no tool 'shout'", "has no C9")
     assert all(cause in result for cause, result in zip(causes, results["Cedar"], strict=True))

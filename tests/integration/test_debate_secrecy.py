@@ -7,7 +7,7 @@ from moot import actions
 from moot.operating import Caps
 from moot_services.standin import Say
 from tests.support import debates
-from tests.support.debates import SUB, call, challenge, has_called, items, once, plan, reply, response, work
+from tests.support.debates import SUB, call, challenge, has_called, items, once, plan, reply, response, steps, work
 from tests.support.scripts import check
 from tests.support.stack import PAIR, TRIO
 from tests.support.waiting import until
@@ -74,6 +74,7 @@ def test_an_advocate_that_announces_itself_on_every_path_is_not_given_away(moot)
             *(Say(said("No JSON")), stray),
             Say(status=400, error=said("An echo of the request")),
         ],
+        assignment_Alder=steps(call("graph_query", query="My note summary rows prints", limit=25), debates.agreeable),
         challenge_Alder=work(challenges=[challenge("C1")]),
         challenge_Birch=work(
             said("Weak"), challenges=[challenge("C3", said("My objection")), challenge(said("Nobody"), said("Refused"))]
@@ -126,14 +127,16 @@ def test_the_live_tail_shows_the_work_but_no_giveaway_that_is_split_across_chunk
         return any("It may overflow" in each.get("latest", "") for each in shown)
 
     def streaming(ask):
-        return work() if seen() else Say(text * 4, calls=[("read_board", {"ids": []})], chunks=60, chunk_delay=0.025)
+        return (
+            work() if seen() else Say(text * 4, calls=[("graph_read", {"ids": ["T1"]})], chunks=60, chunk_delay=0.025)
+        )
 
     def watching(ask):
         if seen():
             return debates.agreeable(ask)
         count = len(tails)
         until(lambda: len(tails) > count)
-        return call("read_board", ids=[])
+        return call("graph_read", ids=["T1"])
 
     tails = []
     moot.argue(

@@ -95,7 +95,9 @@ def test_members_share_a_board_and_keep_direct_words_from_third_parties(moot):
         ("request_review", {"to": "Birch", "work": "A draft on zebra."}),
         ("ask_member", {"to": "Birch", "question": "Is it zebra?"}),
     ]
-    prying = Say(calls=[("read_board", {"ids": [name]}) for name in ("N3", "N4", "T3")])
+    prying = Say(
+        calls=[*(("graph_read", {"ids": [name]}) for name in ("N3", "N4", "T3")), ("graph_query", {"query": "zebra"})]
+    )
     moot.argue(
         plan=plan(("one", "Alder"), ("two", "Cedar")),
         assignment_Alder=steps(once(has_called(moot, "assignment", "Cedar"), Say(calls=said)), work()),
@@ -106,7 +108,7 @@ def test_members_share_a_board_and_keep_direct_words_from_third_parties(moot):
     campaign = moot.debate((*TRIO, {"model": "google:dee", "seat": "security"}), debate=BRIEF)
 
     cedar = moot.moves("assignment", "Cedar")[-1]
-    assert "last row" in cedar.results[0] and all("the board has no" in result for result in cedar.results[1:])
+    assert "last row" in cedar.results[0] and all("the graph has no" in result for result in cedar.results[1:3])
     assert "For everyone." in told(cedar) and "last row" not in "".join(cedar.texts)
     assert {each["member"] for each in items(cedar, "Working now")} == {"Alder"}
     assert [ask for ask in moot.moves(member="Cedar") if "zebra" in told(ask)] == []

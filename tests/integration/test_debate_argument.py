@@ -117,7 +117,9 @@ def test_a_debate_converges_and_a_carried_amendment_and_a_block_bring_new_drafts
     assert phases(campaign) == (
         "plan execute challenge answer challenge position position compile cosign vote compile cosign compile cosign"
     )
-    assert [claim.status for claim in campaign.claims] == ["revised", "agreed", "conceded", "agreed", "open"]
+    assert [claim.status for claim in campaign.claims] == ["revised", "agreed", "conceded", "agreed", "conceded"]
+    assert "4,500 dollars. (Alder; left out of this draft)" in campaign.deliverable and "X3" not in campaign.deliverable
+    assert "+Mostly." in moot.moves("cosign")[3].prompt
     first = moot.events(campaign, "debate.consensus")[0]["claims"][0]
     assert (first["claim_id"], first["agreement"]) == ("C2", "contested")
     added = campaign.debate.challenges[-1].challenge
@@ -128,6 +130,38 @@ def test_a_debate_converges_and_a_carried_amendment_and_a_block_bring_new_drafts
         hashlib.sha256(draft.text.encode()).hexdigest()
     }
     for shown in ("Signed by Alder (ada), Birch (bob), Cedar (cy).", "Cedar objects to C2", "(carried, with 3 of 3)"):
+        assert shown in campaign.deliverable
+
+
+def test_of_several_amendments_to_one_passage_one_is_applied(moot):
+    def amend(passage, replacement):
+        return [reply(action="amend", reason="Too sure.", passage=passage, replacement=replacement)]
+
+    moot.argue(
+        compile=[reply(answer="Yes, it is safe."), reply(answer="Yes, it is mostly safe.")],
+        cosign_Birch=amend("is safe", "is mostly safe"),
+        cosign_Cedar=amend("Yes, it is safe", "It seems safe"),
+    )
+    campaign = moot.debate()
+    assert (campaign.state, len(moot.moves("compile"))) == ("signed", 2)
+
+
+def test_moot_searches_for_what_is_said_to_be_absent_and_a_denied_act_cannot_come_in_an_answer(moot):
+    claims = [
+        {"statement": f"No {word}.", "evidence": [{"source": "calc.py", "absent": word}]} for word in ("try", "return")
+    ]
+    moot.argue(assignment_Alder=work(claims=claims))
+    campaign = moot.debate(("claude:ada", {"model": "gpt:bob", "tools": {"deny": ["make_claim"]}}), project=True)
+    assert [(claim.statement, claim.grade) for claim in campaign.claims] == [
+        ("No try.", "asserted"),
+        ("No return.", "asserted"),
+    ]
+    assert [exhibit.holds for (exhibit,) in campaign.debate.evidence.values()] == [True, False]
+    for shown in (
+        "a search for try finds nothing",
+        "a search for return finds 1 matching line",
+        "make_claim is denied",
+    ):
         assert shown in campaign.deliverable
 
 

@@ -155,13 +155,15 @@ def test_members_read_search_and_cite_documents_with_no_project(moot, papers):
         "[page 3]\n9\tCache study\n10\tlasts for a year.": ("read", {"path": "report.pdf p. 3"}),
         "[page 2]\n6\tnational rate": ("read", {"path": "papers/report.pdf", "start_line": 6}),
         "has only 4 pages": ("read", {"path": "report.pdf#page=9"}),
-        "report.pdf:5: [page 2] The international rate fell by 12": (
+        "report.pdf:5: [page 2] Cache study The international rate fell by 12": (
             "search",
             {"pattern": "international rate.* by 12"},
         ),
         "report.pdf:7: [page 2]": ("search", {"pattern": "It's a gain that lasts", "path": "*.pdf"}),
         "papers/notes.md:3: Keep the cache.": ("search", {"pattern": "(?i)keep[ ]the cache"}),
         "left out of the snapshot: scanned": ("read", {"path": "papers/s.pdf"}),
+        "on pages 2 to 2 of": ("read", {"path": "report.pdf#page=2"}),
+        "Lines 2 to 3 of": ("read", {"path": "report.pdf", "start_line": 2, "lines": 2}),
         "files=0": ("run", {"command": "echo files=$(ls -A | wc -l | xargs)"}),
     }
     claims = [

@@ -73,7 +73,9 @@ def test_a_later_campaign_recalls_what_was_established_and_what_was_refuted(moot
     assert all(item["date"] >= today and "by" not in item for item in facts.values())
     found = [json.loads(line) for line in ask.results[0].split("\n") if f'"id":"{first.id}_' in line]
     assert {item["standing"] for item in found if item["type"] == "result"} == {"said then, and never established"}
-    assert '"by"' not in ask.results[0] and "calc.add(2, 3)" in ask.results[1] and "NOT TRUE" in ask.results[1]
+    assert (
+        not any("by" in item for item in found) and "calc.add(2, 3)" in ask.results[1] and "NOT TRUE" in ask.results[1]
+    )
 
 
 def test_a_claim_confirmed_on_another_snapshot_is_marked_until_its_check_is_rerun(moot, word):

@@ -54,7 +54,7 @@ def _at_stake(floor: Floor, post: Post) -> list[Case]:
     name = None
     match post:
         case posts.Claim():
-            return floor.twins[wording(post.statement)]
+            return floor.twins.get(wording(post.statement), [])
         case posts.Challenge():
             name = post.claim
         case posts.Response() | posts.Resolution():

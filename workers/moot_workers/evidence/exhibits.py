@@ -4,13 +4,14 @@ import re
 from collections.abc import Mapping
 
 from moot.protocol import grades, recall
-from moot.protocol.answer import Check, Citation, Claim, reference
+from moot.protocol.answer import Check, Citation, Claim, Unusable, reference
 from moot.protocol.debate import forms
 from moot.protocol.debate.floor import Floor
 from moot.protocol.debate.posts import Artifact, Exhibit
 from moot.protocol.grades import Finding
 from moot.store import sources
 from moot_workers.evidence import rerun
+from moot_workers.tools import reading
 from moot_workers.tools.commands import Commands
 
 _NUMBERED = re.compile(r"\[?(?:source\s*)?#?(\d{1,6})\]?", re.I)
@@ -26,6 +27,17 @@ def examine(act: forms.Backed, floor: Floor, runner: Commands, refused: Mapping[
     return tuple(found)
 
 
+def _of_absence(given: forms.Source, runner: Commands) -> Exhibit:
+    """It raises no grade, since the same thing may be there in other words."""
+    try:
+        rows, remark = reading.search(runner.project, given.absent, given.source)
+        reason = f"a search for {given.absent} finds {remark.lower().rstrip('.') if rows else 'nothing'}"
+    except Unusable as fault:
+        rows = reason = str(fault)
+    finding = Finding(grade="asserted", reason=reason)
+    return Exhibit(source=given.source, absent=given.absent, finding=finding, holds=not rows)
+
+
 def _of_source(given: forms.Source, floor: Floor, runner: Commands) -> Exhibit:
     source, name = given.source, reference(given.source)
 
@@ -38,6 +50,8 @@ def _of_source(given: forms.Source, floor: Floor, runner: Commands) -> Exhibit:
 
     if name in floor.cases:
         return Exhibit(source=name, finding=Finding(grade="asserted", reason=f"it leans on {name}"), holds=True)
+    if given.absent and not given.quote:
+        return _of_absence(given, runner)
     if runner.project.has(source):
         return exhibit(rerun.grade(cited(), runner), exists=True)
     numbered = _NUMBERED.fullmatch(source)

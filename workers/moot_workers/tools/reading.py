@@ -20,6 +20,8 @@ from moot_workers.tools.project import Project
 WHOLE_LISTING = 300
 MAX_MATCHES = 500
 MATCH_WIDTH = 300
+FEW_MATCHES = 20  # in one document; these come with the lines around them
+WRAPPED = 160
 
 _QUIET = re2.Options()
 _QUIET.log_errors = False
@@ -92,8 +94,11 @@ def _text(project: Project, path: str) -> str:
     return project.text(path) or ""
 
 
-def page(project: Project, path: str, start: int, width: int) -> tuple[str, str]:
-    """Numbered lines up to about `width` characters, and a line that says which they are."""
+def page(project: Project, path: str, start: int, width: int, most: int = 0) -> tuple[str, str]:
+    """Numbered lines up to about `width` characters, and a line that says which they are.
+
+    A named page comes alone, unless `most` asks for more lines.
+    """
     path, named = project.locate(path)
     text, firsts = _text(project, path), []
     if path in project.documents and project.documents[path].pages:
@@ -105,7 +110,14 @@ def page(project: Project, path: str, start: int, width: int) -> tuple[str, str]
     if start > len(lines):
         raise Unusable(f"{path} has only {count(len(lines), 'line')}")
     rows: list[str] = []
-    for number in range(start, len(lines) + 1):
+    stop = (
+        start + most
+        if most
+        else firsts[named]
+        if named and start == firsts[named - 1] and named < len(firsts)
+        else None
+    )
+    for number in range(start, min(stop or len(lines) + 1, len(lines) + 1)):
         row = f"{number}\t{lines[number - 1].removesuffix(chr(13))}"
         if (sheet := bisect_right(firsts, number)) and number in (start, firsts[sheet - 1]):
             row = f"{quotes.page_mark(sheet)}\n{row}"
@@ -148,7 +160,11 @@ def _in_document(project: Project, name: str, compiled: "re2._Regexp") -> Iterat
     for version in prose.versions(text):
         found = dict(islice(_matches(compiled, version, whole=True), MAX_MATCHES + 1)) | found
     firsts = prose.first_lines(text) if found and project.documents[name].pages else []
+    lines = prose.versions(text)[0].split(b"\n") if 0 < len(found) <= FEW_MATCHES else []
     for number, line in sorted(found.items()):
+        if 1 < number < len(lines) and all(len(each) < WRAPPED for each in lines[number - 2 : number + 1]):
+            after = number + line.count("\n")  # a sentence runs over several short lines
+            line = " ".join([lines[number - 2].decode(), line, *(each.decode() for each in lines[after : after + 1])])
         mark = f" {quotes.page_mark(bisect_right(firsts, number))}" * bool(firsts)
         yield f"{name}:{number}:{mark} {' '.join(line.split())}"
 

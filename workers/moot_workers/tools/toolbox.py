@@ -36,6 +36,7 @@ class Read(Part):
 
     path: str
     start_line: int = Field(default=1, description="1 for the start.")
+    lines: int = Field(default=0, ge=0, description="How many. 0 for the page, or for as many as fit.")
 
 
 class Search(Part):
@@ -152,7 +153,7 @@ class Toolbox:
                 return Output("", reading.listing(project, tool.path))
             case Read():
                 path = project.resolve(tool.path)
-                lines, remark = reading.page(project, path, tool.start_line, self.width)
+                lines, remark = reading.page(project, path, tool.start_line, self.width, tool.lines)
                 return Output(remark, lines, opened=(path,))
             case Search():
                 lines, remark = reading.search(project, tool.pattern, tool.path)

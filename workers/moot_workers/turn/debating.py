@@ -200,11 +200,11 @@ class Debating(Manner):
             return given
         acts = [self._whole(act) for act in moves.acts(given)]
         backed = [act for act in acts if isinstance(act, forms.Backed)]
+        if backed and (parked := self.journal.commit(self.park_if_held)):
+            return parked
         refused = self.refusals(act.check for act in backed if act.check)
         if isinstance(refused, Parked):
             return refused
-        if backed:
-            self.journal.flush()
         found = dict(zip(backed, together([partial(self._examine, act, refused) for act in backed]), strict=True))
         self.under_lock(partial(self._file, given, acts, found, reply.served_model))
         return given if isinstance(self.journal.steps[-1], Filed) else None
@@ -216,6 +216,7 @@ class Debating(Manner):
         record, refused = session.record, []
         for act in acts:
             try:
+                seats.permit(record, self.member, act)
                 session.run(moves.perform(record, self.member, self.terms, act, found.get(act, ())), turn)
             except Unusable as fault:
                 if moves.worth_showing(act, fault):

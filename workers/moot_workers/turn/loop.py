@@ -229,7 +229,7 @@ class Turn:
                 yield SetAside(reason=f"its first answer, since {step.reason}", text=text)
             elif isinstance(step, Filed):
                 yield from step.refused
-            elif isinstance(step, Heard) and step.nudge and isinstance(end, Failure):
+            elif isinstance(step, Heard) and step.nudge and isinstance(end, Failure) and self.talk.opening.tools:
                 yield SetAside(reason="an earlier answer, which was sent back", text=text)
         if isinstance(end, Part) and (words := answer.aside(text)):
             yield SetAside(reason="words outside its answer's JSON", text=words)

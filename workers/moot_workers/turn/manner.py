@@ -91,6 +91,11 @@ class Manner(ABC):
         lifecycle.park(locked, self.lease, Delay("approval"))
         return Parked()
 
+    def park_if_held(self, locked: Locked) -> Parked | None:
+        if held := self.held(locked):
+            lifecycle.park(locked, self.lease, held)
+        return Parked() if held else None
+
     def refusals(self, checks: Iterable[Check]) -> dict[Check, Finding] | Parked:
         """The checks that may not run, and why. A check is a command too, so whatever binds `run` binds it."""
         summons, checks = self.lease.summons, list(dict.fromkeys(checks))

@@ -56,9 +56,8 @@ class Tooling:
     def _admit(self, batch: tuple[ToolCall, ...], locked: Locked) -> Output | Parked | None:
         """What stands in for the calls' results, if they are not to run now."""
         manner, lease, call = self.manner, self.journal.lease, batch[0]
-        if held := manner.held(locked):
-            lifecycle.park(locked, lease, held)
-            return Parked()
+        if parked := manner.park_if_held(locked):
+            return parked
         if manner.interrupted():
             petitions.lapse(locked.sql, locked.root.row.id, lease.turn_id)
             return OVERTAKEN

@@ -22,7 +22,7 @@ GROUPS = {
     "agreed": "Agreed claims",
     "unsettled": "Claims with too few endorsements",
     "unjudged": "Claims that nobody judged",
-    "added": "Added by the scribe, in this draft or an earlier one, and never examined",
+    "added": "Added by the scribe, and challenged by Moot since nobody examined them",
     "rejected": "Rejected claims",
     "conceded": "Conceded claims",
     "revised": "Wordings that were withdrawn",
@@ -185,6 +185,17 @@ class Listing:
     evidence: list[posts.Exhibit]
     stances: dict[str, posts.Stance]
     unmet: list[Thread]
+    met: int
+    dropped: bool  # the scribe had added it, and has taken it out
+
+
+def _unrepeated(evidence: list[posts.Exhibit]) -> list[posts.Exhibit]:
+    """A defence often quotes again a part of what its claim had quoted."""
+    kept: list[posts.Exhibit] = []
+    for each in evidence:
+        if not (each.quote and each.holds and any(each.quote in k.quote and each.finding == k.finding for k in kept)):
+            kept.append(each)
+    return kept
 
 
 def _listing(floor: Floor, case: Case, group: str) -> Listing:
@@ -195,7 +206,9 @@ def _listing(floor: Floor, case: Case, group: str) -> Listing:
         grade=finding.grade,
         lowered=finding.reason if finding != (case.telling.finding if case.telling else UNBACKED) else None,
         endorsed=len(count.endorse) if count and (count.endorse or count.object) else None,
-        evidence=[each for each in case.evidence if each.check or group != "revised"],
+        evidence=[each for each in _unrepeated(case.evidence) if each.check or group != "revised"],
+        met=sum(thread.met for thread in case.threads),
+        dropped=case.added and bool(case.withdrawn),
         stances={name: each for name, each in stances.items() if each.stance == "object" or group == "contested"},
         unmet=[thread for thread in case.threads if not thread.met and group != "added"],
     )
@@ -234,12 +247,14 @@ def _reached(record: Record) -> dict[str, Any]:
         for member, stance in floor.stances[name].items():
             if stance.stance == "object" and group in ("agreed", "contested", "unsettled"):
                 objected[member].append(name)
+    argued = [each for each in floor.threads.values() if not (each.claim and floor.cases[each.claim].added)]
     return {
         "needed": tally.needed(record.spec),
         "undone": list(_undone(floor)),
         "conclusions": tally.conclusions(floor),
         "objections": {name: objected[name] for name in record.spec.debaters if name in objected},
-        "unmet": [thread for thread in floor.threads.values() if not thread.met and thread.state != "conceded"],
+        "argued": argued,
+        "unmet": [thread for thread in argued if not thread.met and thread.state != "conceded"],
         "fate": _fate,
         "refuted": groups["refuted"],
         "groups": {GROUPS[group]: listings for group, listings in groups.items() if listings},

@@ -26,7 +26,7 @@ UNBACKED = Finding(grade="asserted", reason="no check or quote was given")
 
 def offered(exhibit: Exhibit) -> tuple[str, str, Check | None]:
     """What the member brought, whatever Moot found."""
-    return exhibit.source, exhibit.quote, exhibit.check
+    return exhibit.source, exhibit.quote or exhibit.absent, exhibit.check
 
 
 def _weight(exhibit: Exhibit) -> tuple[int, bool]:

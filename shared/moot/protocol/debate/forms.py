@@ -22,6 +22,7 @@ Long = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200_00
 class Source(Part):
     source: Statement = Field(description="A file, a document, `Source 3`, or the id of a claim or an artifact.")
     quote: Remark = Field(default="", description="Copied exactly from it. One passage, with nothing left out.")
+    absent: Word = Field(default="", description="In place of a quote: a search pattern that it does not match.")
 
 
 class Backed(Part):
@@ -164,7 +165,7 @@ TOOLS: dict[str, type[Part]] = {
 
 class Reply(Part):
     summary: Words = Field(description="What you found, in a few sentences. Others see this first.")
-    details: Long = Field(default="", description="Whatever else they will need.")
+    details: Long = Field(default="", description="Background for a peer who asks. It does not reach the answer.")
     verdict: Annotated[Literal["none", "approve", "revise"], AnyCase] = Field(
         default="none", description="Only for a review."
     )
@@ -221,7 +222,11 @@ class Section(Part):
 
 NewFacts = Annotated[
     tuple[Statement, ...],
-    Field(default=(), max_length=MAX_CLAIMS, description="Any fact that you added, which the record does not have."),
+    Field(
+        default=(),
+        max_length=MAX_CLAIMS,
+        description="Your sentences, copied, that state what no claim or position does.",
+    ),
 ]
 
 
@@ -243,7 +248,9 @@ class Signature(Part):
     passage: Remark = Field(default="", description="To amend: the scribe's words to replace, copied exactly.")
     replacement: Remark = ""
     claim_id: Word = Field(default="", description="To block: the claim that the text misrepresents.")
-    new_facts: NewFacts = Field(default=(), description="Facts in the text that no claim or position supports.")
+    new_facts: NewFacts = Field(
+        default=(), description="With amend or block: sentences, copied, that the record does not support."
+    )
 
 
 class Vote(Part):

@@ -98,7 +98,7 @@ def _of_position(record: Record, terms: Terms, given: forms.Position) -> Iterato
 
 def _of_signature(record: Record, given: forms.Signature) -> Iterator[str]:
     if given.action == "sign" and (given.passage or given.replacement or any(given.new_facts)):
-        yield "it signs, and yet amends the text or lists new facts"
+        yield "it signs, and yet amends the text or lists new facts; sign with a remark in `reason`, or else amend"
     if given.action != "sign" and not given.reason:
         yield f"it gives no reason to {given.action}"
     if given.action == "amend":

@@ -46,6 +46,7 @@ class Exhibit(Shape):
 
     source: str = ""
     quote: str = ""
+    absent: str = ""  # a pattern that the source is said not to match
     check: Check | None = None
     finding: Finding
     holds: bool  # the source exists and has the quote, or the check gave what was predicted

@@ -1,10 +1,10 @@
 """The turns of a debate, and what each is shown."""
 
+import difflib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from moot.protocol import markdown
-from moot.protocol.answer import MAX_CHECKS
 from moot.protocol.debate import argument, moves, posts, seats, secrecy, tally, writing
 from moot.protocol.debate.floor import Case, Job
 from moot.protocol.debate.view import Item, View, latest, lines
@@ -17,6 +17,7 @@ LIGHT = ("challenge", "position", "cosign", "vote")
 LIGHT_BYTES = (
     1.25  # for each token of a light model's window; a longer prompt would be cut, and stays with the seat's own
 )
+SHORT_DIFF = 6000  # characters; with more changed, a signer had better read the text afresh
 WRITING = ("outline", "write", "compile")
 
 
@@ -50,7 +51,7 @@ def _errand(record: Record, member: str, terms: Terms) -> Errand:
     passages = Briefing(record, member, terms, raw=False).passages() if digested else raw
     ordered = member == seats.advocate(record) and terms.move not in WRITING
     system = TEMPLATES.get_template("system.jinja").render(
-        record=record, member=member, role=seat.role, orders=secrecy.ORDERS if ordered else None, checks=MAX_CHECKS
+        record=record, member=member, role=seat.role, orders=secrecy.ORDERS if ordered else None, single=single
     )
     prompt = Prompt(system=system, passages=tuple(passages), claims={})
     errand = Errand(seat, prompt, () if single else seats.toolset(record, member), sum(len(p.text) for p in raw), terms)
@@ -194,6 +195,8 @@ class Briefing:
             yield from self._inbox()
             if self.raw:
                 yield from self._argument()
+            elif self.record.spec.report:  # a report draws on the work itself, so its signers must see that too
+                yield from self._work(detail=True)
             return
         yield from self._argument()
         if self.floor.manuscript:
@@ -209,15 +212,18 @@ class Briefing:
         general = [view.thread(thread, full=True) for thread in floor.threads.values() if not thread.claim]
         yield from _listed("Challenges to a member's work as a whole", self._new(general))
         yield from self._inbox()
-        detail = self.raw or terms.move in WRITING
+        yield from self._work(detail=self.raw or (self.record.spec.report and terms.move in WRITING))
+        yield from _listed("Where each debater stands", self._positions())
+
+    def _work(self, *, detail: bool) -> Iterator[Passage]:
+        floor, view = self.floor, self.view
         jobs = [job for job in floor.jobs.values() if view.may_see(job.task)]
         results = [
             view.job(job, full=detail, width=DEPENDENCY) for job in sorted(jobs, key=lambda j: self._lot(j.task.id))
         ]
-        yield from _listed("The work", results)
+        yield from _listed("The work", results if detail else [item | {"details": None} for item in results])
         notes = [view.item(note, full=detail) for note in floor.notes.values()]
         yield from _listed("Notes and artifacts", self._new(latest(notes)))
-        yield from _listed("Where each debater stands", self._positions())
 
     def _positions(self) -> list[Item]:
         taken, about = self.floor.stances, self.terms.claims or tuple(self.floor.cases)
@@ -236,6 +242,11 @@ class Briefing:
                 _signature(each) for each in self.floor.signatures if each.by == self.member and each.action != "sign"
             ]
             yield from _listed("What you said of earlier drafts", own, essential=True)
+            if len(drafts := self.floor.drafts) > 1:
+                rows = difflib.unified_diff(drafts[-2].text.split("\n"), drafts[-1].text.split("\n"), n=0, lineterm="")
+                changed = "\n".join(row for row in list(rows)[2:] if not row.startswith("@@"))
+                if 0 < len(changed) < SHORT_DIFF:
+                    yield Passage(title="What has changed since the last draft", text=changed)
 
     def _manuscript(self, state: tally.Signing | None) -> Iterator[Passage]:
         manuscript = self.floor.manuscript

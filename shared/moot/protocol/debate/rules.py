@@ -135,6 +135,7 @@ def close(record: Record) -> Iterator[Post]:
         case "position":
             yield tally.count(record)
         case "write" | "compile" if floor.manuscript and floor.manuscript.round == last.round:
+            yield from writing.dropped(floor)
             yield from writing.challenged(floor, writing.new_facts(record))
             text = deliverable.draft(record)
             sha256 = hashlib.sha256(text.encode()).hexdigest()

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 
 from moot import tools
-from moot.protocol.answer import Unusable
+from moot.protocol.answer import Part, Unusable
+from moot.protocol.debate import forms
 from moot.protocol.identity import identity
 from moot.protocol.record import Record
 from moot.seating import Seat
@@ -64,6 +65,15 @@ def model_for(record: Record, parent: str, role: str) -> str:
         return next((each for each in able if identity(each.profile.resolved) != identity(own.resolved)), same).name
     priced = [(each.turn_cost.high, each is not same, each.name) for each in able if each.turn_cost]
     return min(priced)[-1] if _LEGWORK.search(role) and priced else same.name
+
+
+def permit(record: Record, member: str, act: Part) -> None:
+    """An answer cannot do what a tool that was denied by name would have done."""
+    while member in record.floor.helpers:
+        member = record.floor.helpers[member].task.by
+    for name in record.spec.roster[member].tools.deny:
+        if forms.TOOLS.get(name) is type(act):
+            raise Unusable(f"{name} is denied to this member")
 
 
 def toolset(record: Record, member: str) -> tuple[str, ...]:

@@ -67,7 +67,7 @@ class View:
         shown = post.model_dump(exclude={"form", "to", "turn", "challenge", "evidence"}, exclude_defaults=True)
         if isinstance(post, posts.Response) and post.evidence:
             on_claim = self.floor.threads[post.challenge].claim and post.stance != "concede"  # it stands there in full
-            shown["evidence"] = [e.source or "a check" if on_claim else self.exhibit(e) for e in post.evidence]
+            shown["evidence"] = "added to the claim's" if on_claim else [*map(self.exhibit, post.evidence)]
         return shown
 
     def job(self, job: Job, *, full: bool, width: int = SUMMARY) -> Item:
@@ -82,6 +82,7 @@ class View:
             shown |= {"verdict": report.verdict, "summary": report.summary if full else gist(report.summary, width)}
             shown["details"] = report.details if full or not report.details else gist(report.details, 0)
             shown["claims"] = list(self.floor.claimed.get(job.worker or "", ()))
+            shown["since withdrawn"] = [name for name in shown["claims"] if self.floor.cases[name].withdrawn]
         return shown
 
     def note(self, note: posts.Note | posts.Artifact, *, full: bool) -> Item:

@@ -71,11 +71,30 @@ def unapplied(record: Record, text: str) -> list[str]:
     def gone(passage: str) -> bool:
         return after.count(passage) < before.count(passage) or any(passage in each for each in replacements)
 
-    return [
-        each.by
-        for each, replacement in zip(state.carried, replacements, strict=True)
-        if not (replacement in after and gone(marks.plain(each.passage)))
+    passages = {each.by: marks.plain(each.passage) for each in state.carried}
+    applied = [
+        passages[each.by]
+        for each, new in zip(state.carried, replacements, strict=True)
+        if new in after and gone(passages[each.by])
     ]
+    # Of several that mend one passage, only one can be applied.
+    return [by for by, passage in passages.items() if not any(passage in each or each in passage for each in applied)]
+
+
+def dropped(floor: Floor) -> Iterator[Post]:
+    """A sentence that the scribe had added, and has now taken out, is conceded."""
+    assert floor.manuscript
+    before = [
+        post
+        for post in floor.posts
+        if isinstance(post, posts.Manuscript | posts.Chapter) and post is not floor.manuscript
+    ]
+    texts = (post.text if isinstance(post, posts.Chapter) else joined(post.answer, post.sections) for post in before)
+    earlier, now = marks.plain("\n\n".join(texts)), marks.plain(whole(floor))
+    for case in floor.standing if floor.drafts else ():
+        if case.added and (words := marks.plain(case.claim.statement)) in earlier and words not in now:
+            challenge, why = case.threads[0].challenge, "It is left out of the new draft."
+            yield posts.Response(by=challenge.to, to=MOOT, challenge=challenge.id, stance="concede", argument=why)
 
 
 def _value(number: str) -> str:

@@ -16,7 +16,8 @@ from moot.store.database import Sql
 
 
 def has_project(sql: Sql, owner: str, spec: Spec) -> bool:
-    return bool(spec.snapshot and snapshots.overview(sql, owner, spec.snapshot).files)
+    """Only a debate needs to know, since one without a project can do without a sandbox."""
+    return bool(spec.kind == "debate" and spec.snapshot and snapshots.overview(sql, owner, spec.snapshot).files)
 
 
 def seat(runtime: Runtime, owner: str, spec: Spec) -> Seating | None:

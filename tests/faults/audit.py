@@ -10,8 +10,16 @@ from dataclasses import dataclass, field
 import psutil
 
 from moot.errors import Unavailable
-from tests.faults.council import CASE, PLOTS, Step, new_case, terms
+from tests.faults import ledger
+from tests.faults.council import CASE, PLOTS, new_case, terms
+from tests.faults.debaters import DEBATES, checksum
 from tests.faults.rig import PATIENCE, until
+
+FAMILY = "JOIN turns ON turns.id = turn_id JOIN campaigns ON campaigns.id = campaign_id WHERE budget_root = %s"
+ENDINGS = f"SELECT turn_id, calls.state, extract(epoch FROM ended_at)::float FROM calls {FAMILY} ORDER BY ended_at"
+REFUSED_CALLS = f"SELECT body ->> 'text' FROM steps {FAMILY} AND body ->> 'failed' = 'true'"
+OPENINGS = """SELECT turn_id, member, body ->> 'text' FROM steps JOIN turns ON turns.id = turn_id
+              WHERE campaign_id = %s AND body ->> 'kind' = 'opening'"""
 
 
 @dataclass
@@ -56,15 +64,31 @@ def undisturbed(rig, plots=PLOTS):
     """What each plot comes to, and in which calls, with no faults."""
     expected = {}
     for run in finish(rig, [submit(rig, plot) for plot in plots]):
-        campaign = rig.client.get(run.id)
+        campaign, sub_councils = rig.client.get(run.id), ledger.family(rig, run.id)[1:]
+        steps = {sent.step for sent in rig.council.log if sent.step.case == run.case}
+        if run.plot in DEBATES:
+            assert rig.models.rejections == [], rig.models.rejections
+            assert [each.state for each in (campaign, *sub_councils)] == ["signed", "signed"], campaign.reason
+            results = [turn.result for each in (campaign, *sub_councils) for turn in _turns(each)]
+            assert not (spoilt := [result for result in results if result.failure or result.set_aside]), spoilt
+            assert not (refused := rig.sql(REFUSED_CALLS, run.id)), refused
+            expected[run.plot] = ledger.content(rig, [campaign, *sub_councils], run.case), _moves(steps)
+            continue
         assert campaign.state == PLOTS[run.plot][1], campaign.reason
         assert campaign.phases[0].turns[0].result.answer.summary == f"My files held {run.case}+."
         assert campaign.claims[0].grade == "confirmed"
         assert max(phase.round for phase in campaign.phases) == (1 if run.plot == "agreed" else 2)
-        steps = {sent.step[1:] for sent in rig.council.log if sent.step.case == run.case}
-        expected[run.plot] = outcome(campaign, run.case), steps
-    assert rig.models.rejections == []
+        expected[run.plot] = outcome(campaign, run.case), {step[1:] for step in steps}
+    assert rig.models.rejections == [], rig.models.rejections
     return expected
+
+
+def _turns(campaign):
+    return [turn for phase in campaign.phases for turn in phase.turns]
+
+
+def _moves(calls):
+    return Counter(f"the call {call[1:-1]}" for call in calls)
 
 
 @dataclass
@@ -76,73 +100,97 @@ class Audit:
     written_off: int = 0  # as the campaigns' own records have it, with those that were reserved but never sent
     takeovers: int = 0
     events: int = 0
+    posts: int = 0  # in the ledgers of debates
 
 
 def audit(rig, runs, expected, absences=()):
     """`absences` names each worker that was frozen or cut off, with from when and until when."""
-    found, log = Audit(), defaultdict(list)
+    found, logs = Audit(), defaultdict(lambda: defaultdict(list))
     for sent in rig.council.log:
-        log[sent.step].append(sent)
+        logs[sent.step.case][sent.step].append(sent)
     for run in runs:
-        campaign, (wanted, steps) = rig.client.get(run.id), expected[run.plot]
-        problems = [
-            f"its {name} is {value!r}, not {wanted[name]!r}"
-            for name, value in outcome(campaign, run.case).items()
-            if value != wanted[name]
-        ]
-        if {step[1:] for step in log if step.case == run.case} != steps:
-            problems.append("it made other calls than it does with no faults")
-        problems += _calls(rig, run, campaign, log, absences, found)
-        problems += _events(rig, run, campaign, found)
+        examine = _debate if run.plot in DEBATES else _plan
+        problems = examine(rig, run, logs[run.case], *expected[run.plot], absences, found)
         found.problems += [f"campaign {run.id} ({run.plot}): {problem}" for problem in problems]
     found.problems += [f"the stand-in refused a call: {reason}" for reason in rig.models.rejections]
     found.problems += _sandboxes(rig)
     return found
 
 
-def _calls(rig, run, campaign, log, absences, found):
-    """A call is committed from the moment that its row was ended as answered. The stand-in's clock is Postgres's."""
-    endings = defaultdict(list)
-    for turn_id, state, at in rig.sql(
-        """SELECT turn_id, calls.state, extract(epoch FROM ended_at)::float FROM calls JOIN turns ON turns.id = turn_id
-           WHERE campaign_id = %s ORDER BY ended_at""",
-        run.id,
-    ):
-        endings[turn_id, state].append(at)
-    candidates = 0
+def _plan(rig, run, log, wanted, steps, absences, found):
+    campaign = rig.client.get(run.id)
+    for name, value in outcome(campaign, run.case).items():
+        if value != wanted[name]:
+            yield f"its {name} is {value!r}, not {wanted[name]!r}"
+    if {step[1:] for step in log} != steps:
+        yield "it made other calls than it does with no faults"
+    requests, candidates = {}, 0
     for phase in campaign.phases:
         for turn in phase.turns:
-            repeated, lost = 0, len(endings[turn.id, "lost"])
-            for replies, committed in enumerate(endings[turn.id, "answered"]):
-                step = Step(run.case, phase.name, candidates, turn.member, replies)
-                if not log[step]:
-                    yield f"{step} was committed but never sent"
-                repeated += len(log[step]) - 1
-                for sent in log[step]:
-                    away = any(name == sent.worker and start < committed < end for name, start, end in absences)
-                    if sent.at > committed and not away:
-                        yield f"{step} was sent again after its commit, by {sent.worker}"
-                    found.on_waking += sent.at > committed and away
-            if repeated > lost:
-                yield f"turn {turn.id} repeated {repeated} calls, and its record shows {lost}"
-            if endings[turn.id, "open"]:
-                yield f"turn {turn.id} still holds a reservation"
-            found.repeated += repeated
+            own = [step for step in log if step[1:-1] == (phase.name, candidates, turn.member)]
+            requests |= {(turn.id, step.replies): log[step] for step in own}
         candidates += phase.name == "synthesis"
-    counts = Counter(state for (_, state), times in endings.items() for _ in times)
+    yield from _calls(rig, campaign, requests, absences, found)
+    yield from _events(campaign, _stored(rig, campaign), run.seen, found)
+
+
+def _debate(rig, run, log, wanted, moves, absences, found):
+    campaigns, requests = ledger.family(rig, run.id), {}
+    yield from ledger.differences(ledger.content(rig, campaigns, run.case), wanted)
+    yield from ledger.differences(_moves(log), moves)
+    for campaign in campaigns:
+        turns = {(member, checksum(text)): turn for turn, member, text in rig.sql(OPENINGS, campaign.id)}
+        own = {(turns[key], step.replies): log[step] for step in log if (key := (step.member, step.prompt)) in turns}
+        events = _stored(rig, campaign)
+        yield from _events(campaign, events, events if campaign.parent else run.seen, found)
+        yield from ledger.messages(rig, campaign, events)
+        yield from ledger.hearing(events, own)
+        yield from ledger.advocate(campaign, events, own)
+        requests |= own
+        found.posts += len(ledger.posts(rig, campaign))
+    yield from _calls(rig, campaigns[0], requests, absences, found)
+
+
+def _calls(rig, campaign, requests, absences, found):
+    """A call is committed from the moment that its row was ended as answered. The stand-in's clock is Postgres's."""
+    endings = defaultdict(lambda: defaultdict(list))
+    for turn, state, at in rig.sql(ENDINGS, campaign.id):
+        endings[turn][state].append(at)
+    counts = Counter()
+    for turn, ended in endings.items():
+        repeated, lost = 0, len(ended["lost"])
+        for replies, committed in enumerate(ended["answered"]):
+            if not (sends := requests.get((turn, replies))):
+                yield f"call {replies + 1} of turn {turn} was committed but never sent"
+                continue
+            repeated += len(sends) - 1
+            for sent in sends:
+                away = any(name == sent.worker and start < committed < end for name, start, end in absences)
+                if sent.at > committed and not away:
+                    yield f"{sent.step} was sent again after its commit, by {sent.worker}"
+                found.on_waking += sent.at > committed and away
+        if repeated > lost:
+            yield f"turn {turn} repeated {repeated} calls, and its record shows {lost}"
+        if ended["open"]:
+            yield f"turn {turn} still holds a reservation"
+        found.repeated += repeated
+        counts.update({state: len(times) for state, times in ended.items()})
     found.calls += counts["answered"]
     found.written_off += counts["lost"]
     if (campaign.usage.calls, campaign.usage.estimated_calls) != (counts["answered"] + counts["lost"], counts["lost"]):
         yield f"its usage is {campaign.usage}, and its calls are {counts}"
 
 
-def _events(rig, run, campaign, found):
-    stored = [event for event in rig.client.events(run.id) if event.seq]
+def _stored(rig, campaign):
+    return [event for event in rig.client.events(campaign.id) if event.seq]
+
+
+def _events(campaign, stored, seen, found):
     if [event.seq for event in stored] != list(range(1, campaign.last_event + 1)):
         yield "its stored events have a gap"
-    if run.seen != stored:
+    if seen != stored:
         yield "its follower saw other events than are stored"
-    kinds, turns = Counter(event.type for event in stored), sum(len(phase.turns) for phase in campaign.phases)
+    kinds, turns = Counter(event.type for event in stored), len(_turns(campaign))
     once_each = {"phase.opened": len(campaign.phases), "phase.closed": len(campaign.phases), "turn.settled": turns}
     for kind, number in once_each.items():
         if kinds[kind] != number:

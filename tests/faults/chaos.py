@@ -1,4 +1,4 @@
-"""Runs campaigns while every part of Moot is broken in turn, and checks that none of it shows.
+"""Runs plans and debates while every part of Moot is broken in turn, and checks that none of it shows.
 
     python -m tests.faults.chaos --seed 1 --campaigns 200
 
@@ -27,6 +27,7 @@ from moot.store import turns
 from moot.store.database import Database
 from tests.faults import audit
 from tests.faults.council import PLOTS
+from tests.faults.debaters import DEBATES
 from tests.faults.rig import rigged
 
 WORKERS = 3
@@ -124,15 +125,16 @@ KINDS = [name for name in vars(Faults) if not name.startswith("_") and name not 
 
 
 def run(rig, expected, seed, campaigns, *, at_once=30, pause=2.0, say=lambda text: None):
-    """Runs more campaigns than asked for if that is what it takes to meet every kind of fault."""
-    dice, plots = random.Random(seed), random.Random(seed)
+    """Runs the plots of `expected` in turn, and more than asked for if it takes that to meet every kind of fault."""
+    dice = random.Random(seed)
+    plots = itertools.cycle(dice.sample(sorted(expected), len(expected)))
     faults, done, runs, numbers = Faults(rig, dice), Counter(), [], itertools.count()
-    rig.council.before_reply = lambda sent, _: time.sleep(random.Random(f"{seed} {sent.step[1:]}").uniform(0, pause))
+    rig.council.before_reply = lambda sent, _: time.sleep(random.Random(f"{seed} {sent.step[1:6]}").uniform(0, pause))
     given_up = threading.Event()
 
     def user():
         while not given_up.is_set() and (next(numbers) < campaigns or len(done) < len(KINDS)):
-            runs.append(audit.follow(rig, audit.submit(rig, plots.choice(list(PLOTS)))))
+            runs.append(audit.follow(rig, audit.submit(rig, next(plots))))
 
     pool = ThreadPoolExecutor(at_once)
     users, deck, progress = [pool.submit(user) for _ in range(at_once)], [], (0, time.monotonic())
@@ -162,14 +164,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--campaigns", type=int, default=200)
+    parser.add_argument("--plots", nargs="+", choices=[*PLOTS, *DEBATES], default=[*PLOTS, *DEBATES])
     options, folder = parser.parse_args(), Path(tempfile.mkdtemp(prefix="moot-chaos-"))
     print(f"Logs are in {folder}, which is removed if all goes well.", file=sys.stderr)
     with rigged(folder) as rig:
         rig.start(1)
-        expected = audit.undisturbed(rig)
+        expected = audit.undisturbed(rig, options.plots)
         rig.reset()
         runs, done, found = run(rig, expected, options.seed, options.campaigns, say=partial(print, file=sys.stderr))
     print(f"Seed {options.seed}: {len(runs)} campaigns, {found.events:,} events, {found.takeovers} takeovers.")
+    print(f"{sum(each.plot in DEBATES for each in runs)} were debates, with {found.posts:,} posts in their ledgers.")
     print(f"{done.total()} faults:", ", ".join(f"{kind.replace('_', ' ')} {done[kind]}" for kind in KINDS) + ".")
     print(f"{found.calls:,} calls were committed, and {found.repeated} were in flight and had to be repeated.")
     print(f"Of those, {found.on_waking} reached the provider only when a frozen worker woke.")

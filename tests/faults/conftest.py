@@ -1,6 +1,7 @@
 import pytest
 
 from tests.faults import audit
+from tests.faults.debaters import DEBATES
 from tests.faults.rig import rigged
 
 
@@ -22,3 +23,12 @@ def expected(shared_rig):
 def rig(shared_rig, expected):
     yield shared_rig
     shared_rig.reset()
+
+
+@pytest.fixture(scope="session")
+def debated(shared_rig):
+    """As `expected`, for debates."""
+    shared_rig.start(1)
+    found = audit.undisturbed(shared_rig, DEBATES)
+    shared_rig.reset()
+    return found

@@ -7,7 +7,10 @@ import uuid
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from moot.protocol.debate.secrecy import ORDERS
 from moot_services.standin import Say
+from tests.faults import debaters
+from tests.faults.debaters import ADDS, DEBATES
 from tests.support import scripts
 from tests.support.scripts import answer, check, objection
 
@@ -19,7 +22,6 @@ PLOTS = {
     "deadlocked": (("google:ada", "gpt:bob"), "needs_human"),
 }
 CASE = re.compile(r"case-([a-z]+)-[0-9a-f]{12}")
-ADDS = "python -c 'import calc; print(calc.add(2, 3))'"
 
 
 def new_case(plot):
@@ -28,7 +30,10 @@ def new_case(plot):
 
 def terms(case):
     """The fields of its spec."""
-    return {"question": f"Is add() safe in {case}?", "members": PLOTS[CASE.match(case)[1]][0], "rounds": {"max": 2}}
+    plot, question = CASE.match(case)[1], f"Is add() safe in {case}?"
+    if plot in DEBATES:
+        return {"kind": "debate", "question": question, **DEBATES[plot]}
+    return {"question": question, "members": PLOTS[plot][0], "rounds": {"max": 2}}
 
 
 class Step(NamedTuple):
@@ -43,9 +48,13 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Sent:
-    step: Step
+    step: Step | debaters.Call
     worker: str
     at: float
+    # The rest is for debates.
+    told: tuple[str, ...] = ()
+    has_tools: bool = False
+    ordered: bool = False  # to be the devil's advocate
 
 
 class Council:
@@ -54,13 +63,21 @@ class Council:
         self.before_reply = lambda sent, ask: None
 
     def __call__(self, ask):
-        case, shown = CASE.search(ask.prompt), re.search(r"chair's candidate plan of round (\d+)", ask.prompt)
+        case = CASE.search(debaters.question(ask) or ask.prompt)
+        if case[1] in DEBATES:
+            step = debaters.named(ask, case[0])
+            self._note(ask, step, debaters.told(ask), bool(ask.tools), ORDERS in ask.system)
+            return debaters.speak(case[1], step, ask)
+        shown = re.search(r"chair's candidate plan of round (\d+)", ask.prompt)
         step = Step(case[0], scripts.phase(ask), int(shown[1]) if shown else 0, ask.model, ask.replies)
+        self._note(ask, step)
+        return _reply(case[1], step, ask.results)
+
+    def _note(self, ask, step, *more):
         key = next(filter(None, map(ask.headers.get, ("x-api-key", "x-goog-api-key", "authorization"))))
-        sent = Sent(step, key.removeprefix("Bearer "), time.time())
+        sent = Sent(step, key.removeprefix("Bearer "), time.time(), *more)
         self.log.append(sent)
         self.before_reply(sent, ask)
-        return _reply(case[1], step, ask.results)
 
 
 def _reply(plot, step, results):

@@ -63,10 +63,12 @@ class Rig(stack.Moot):
         self.models.script = self.council
         self.council.before_reply = lambda sent, ask: None
 
-    def launch(self, command=WORKER, env=None):
-        """A worker with a home of its own."""
+    def launch(self, command=WORKER, env=None, providers=stack.PROVIDERS, more=""):
+        """A worker with a home of its own, which serves these providers. `more` ends its config."""
         name = f"worker-{next(self.numbers)}"
-        home = stack.write(self.home.parent / name, {"config.toml": stack.config(self.models.url)})
+        tables = zip(stack.PROVIDERS, stack.config(self.models.url).split("\n\n"), strict=True)
+        config = "\n".join(table for provider, table in tables if provider in providers)
+        home = stack.write(self.home.parent / name, {"config.toml": config + more})
         variables = {
             "MOOT_HOME": str(home),
             "MOOT_DATABASE_URL": self.running.database_url,

@@ -1,26 +1,10 @@
 """Each commit of a campaign is a trap for a campaign of its own, so that one kill lands on all of them at once."""
 
-import json
-import sys
-
 import pytest
 
 from tests.faults import audit
 from tests.faults.rig import until
-
-TRAPPED = (sys.executable, "-m", "tests.faults.trapped")
-
-
-def lines(path):
-    return path.read_text().splitlines() if path.exists() else []
-
-
-def trap(rig, folder, traps):
-    """The campaigns are submitted while no worker runs, so their seating has commits too."""
-    runs = [audit.submit(rig) for _ in traps]
-    (folder / "plan.json").write_text(json.dumps({run.id: each for run, each in zip(runs, traps, strict=True)}))
-    (worker,) = rig.joined(rig.launch(TRAPPED, {"TRAPS": str(folder)}))
-    return runs, worker
+from tests.faults.sweep import debate_points, lines, spring, trap
 
 
 @pytest.fixture(scope="module")
@@ -53,4 +37,12 @@ def test_a_commit_that_went_in_unconfirmed_costs_no_call(rig, expected, points, 
     runs, _ = trap(rig, tmp_path, [(point, "unconfirmed") for point in points])
     found = audit.audit(rig, audit.finish(rig, runs), expected)
     assert len(lines(tmp_path / "sprung")) == len(points)
+    assert (found.problems, found.repeated, found.written_off) == ([], 0, 0)
+
+
+def test_a_debates_commit_that_went_in_unconfirmed_is_not_made_twice(rig, debated, tmp_path):
+    """For a helper that claims, sends a message and reports. `python -m tests.faults.sweep` tries every point."""
+    points = [point for point in debate_points(rig, tmp_path) if point.startswith("helper")]
+    sprung, found = spring(rig, tmp_path, debated, [(point, "unconfirmed") for point in points])
+    assert sprung >= 6  # its claim to the turn, two reservations, and the tools, the answer and the end
     assert (found.problems, found.repeated, found.written_off) == ([], 0, 0)

@@ -1,11 +1,13 @@
 """A worker with traps at its commits: `python -m tests.faults.trapped`.
 
-A point is a task's nth transaction that writes, as in `1-0 #3` for a turn or `advance #2`. $TRAPS names a folder.
-Its file `plan.json` gives campaigns a point and a side:
+A point is a task's nth transaction that writes, as in `1-0 #3` for a turn or `advance #2`. A debate's turn
+goes by its move and its member, and a sub-council's points are its parent's, as in `sub plan Alder #3`. $TRAPS names a
+folder. Its file `plan.json` gives campaigns a point and a side:
 
     before       the thread stops for good with its transaction open
     after        it stops once Postgres has committed, before any task is sent or event published
     unconfirmed  Postgres commits, but the worker hears that the connection was lost
+    undone       the worker hears the same, and Postgres has not committed
 
 Each commit is noted in the file `passed`, and each trap that springs in `sprung`.
 """
@@ -19,7 +21,7 @@ from pathlib import Path
 import psycopg
 
 from moot.engine import advance
-from moot.store import database
+from moot.store import campaigns, database
 from moot_workers.__main__ import main
 from moot_workers.recovery.sweeper import Sweeper
 from moot_workers.turn import loop
@@ -27,6 +29,7 @@ from moot_workers.worker import Worker
 
 FOLDER = Path(os.environ["TRAPS"])
 PLAN = json.loads((FOLDER / "plan.json").read_text())
+FATAL = ("before", "after")
 ROOM = 200  # for connections and sandboxes, since each trapped thread keeps what it holds
 
 here = threading.local()
@@ -40,13 +43,20 @@ def note(name, line):
 
 def naming(task, name):
     def named(service, campaign_id, detail):
-        here.task, here.wrote = (campaign_id, name(detail)), False
+        root = campaigns.root_of(campaign_id)
+        here.task, here.wrote = (root, "sub " * (root != campaign_id) + name(service, detail)), False
         try:
             return task(service, campaign_id, detail)
         finally:
             here.task = None
 
     return named
+
+
+def turn_name(worker, turn_id):
+    with worker.runtime.database.begin() as sql:
+        turn = sql.one("SELECT summons -> 'terms' ->> 'move' AS move, member FROM turns WHERE id = %(id)s", id=turn_id)
+    return f"{turn['move']} {turn['member']}" if turn["move"] else turn_id.partition("-")[2]
 
 
 def execute(cursor, *arguments, execute=psycopg.Cursor.execute, **options):
@@ -68,10 +78,12 @@ def commit(connection, commit=psycopg.Connection.commit):
         return commit(connection)
     if side == "before":
         connection.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+    elif side == "undone":
+        connection.rollback()
     else:
         commit(connection)
     note("sprung", campaign_id)
-    if side == "unconfirmed":
+    if side not in FATAL:
         raise psycopg.OperationalError("server closed the connection unexpectedly")
     return threading.Event().wait()
 
@@ -88,8 +100,8 @@ def no_sweep(sweeper):
 
 if __name__ == "__main__":
     psycopg.Cursor.execute, psycopg.Connection.commit = execute, commit
-    loop.take = naming(loop.take, lambda turn_id: turn_id.partition("-")[2])
-    advance.run = naming(advance.run, lambda cause: "advance")
-    if all(side != "unconfirmed" for _, side in PLAN.values()):
+    loop.take = naming(loop.take, turn_name)
+    advance.run = naming(advance.run, lambda runtime, cause: "advance")
+    if all(side in (*FATAL, None) for _, side in PLAN.values()):
         Worker.__init__, Sweeper.sweep = roomy, no_sweep
     main()

@@ -114,6 +114,8 @@ def audit(rig, runs, expected, absences=()):
         found.problems += [f"campaign {run.id} ({run.plot}): {problem}" for problem in problems]
     found.problems += [f"the stand-in refused a call: {reason}" for reason in rig.models.rejections]
     found.problems += _sandboxes(rig)
+    log = (rig.home / "logs" / "postgres.log").read_text()  # a worker outlasts a deadlock, so only this shows one
+    found.problems += [line for line in log.splitlines() if "deadlock detected" in line]
     return found
 
 

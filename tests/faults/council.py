@@ -29,11 +29,10 @@ def new_case(plot):
 
 
 def terms(case):
-    """The fields of its spec."""
-    plot, question = CASE.match(case)[1], f"Is add() safe in {case}?"
-    if plot in DEBATES:
-        return {"kind": "debate", "question": question, **DEBATES[plot]}
-    return {"question": question, "members": PLOTS[plot][0], "rounds": {"max": 2}}
+    """The fields of its spec. Each runs its own checks, so that faults land on sandboxes to the last."""
+    plot = CASE.match(case)[1]
+    own = {"kind": "debate", **DEBATES[plot]} if plot in DEBATES else {"members": PLOTS[plot][0], "rounds": {"max": 2}}
+    return {"question": f"Is add() safe in {case}?", "graph": {"reuse_checks": False}, **own}
 
 
 class Step(NamedTuple):

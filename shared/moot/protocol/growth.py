@@ -1,14 +1,21 @@
 """What a campaign adds to the graph. It is derived from the record, and takes no model call."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from typing import Any
 
 from moot.protocol import grades, terms
-from moot.protocol.answer import Check
+from moot.protocol.answer import Check, wording
 from moot.protocol.grades import Finding
 from moot.protocol.nodes import Edge, Node, NodeType, Ref, Relation
+from moot.text import one_line, storable
 
 QUESTION = "Q"
+
+
+def _matter(kind: NodeType, text: str) -> str:
+    return blake2b(storable(f"{kind} {wording(text)}").encode(), digest_size=12).hexdigest()
 
 
 @dataclass
@@ -30,9 +37,21 @@ class Growth:
             self.link(key, "mentions", name)
 
     def claim(self, key: str, statement: str, **more: Any) -> None:
-        self.add(key, "claim", statement, **more)
+        self.add(key, "claim", statement, data={"matter": _matter("claim", statement)}, **more)
         self.link(key, "about", QUESTION)
         self.mention(key, statement)
+
+    def decision(self, key: str, text: str, question: str, grounds: Mapping[str, str], **more: Any) -> None:
+        """`grounds` has the statement of each claim that it rests on, by id."""
+        data = {
+            "matter": _matter("decision", question),
+            "question": one_line(question, 200),
+            "rests_on": [_matter("claim", statement) for statement in grounds.values()],
+        }
+        self.add(key, "decision", text, data=data, **more)
+        self.link(key, "answers", QUESTION)
+        for name in grounds:
+            self.link(key, "derived_from", name)
 
     def evidence(
         self, key: str, of: str, finding: Finding, check: Check | None, source: str = "", quote: str = ""
@@ -46,7 +65,7 @@ class Growth:
                 run = finding.evidence.telling
                 rows.append(f"Moot's rerun: exit {run.exit_code}\n{grades.excerpt(run.output, check.output_contains)}")
             rows += [f"{file.name}:\n{file.content}" for file in check.files]
-        data = {"check": check.model_dump(mode="json")} if check else {}
+        data = {"for": of, "check": check and check.model_dump(mode="json")}
         self.add(key, "evidence", "\n".join([*rows, f"Moot: {finding.reason}"]), grade=finding.grade, data=data)
         backs = finding.grade in ("confirmed", "inspected")
         if finding.grade == "contradicted" or backs:

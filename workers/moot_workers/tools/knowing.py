@@ -12,10 +12,10 @@ from moot.protocol import recall
 from moot.protocol.answer import Lines, Part, Unusable
 from moot.protocol.debate.view import lines
 from moot.protocol.growth import Growth
-from moot.protocol.nodes import Edge, NodeType, Page, Relation
+from moot.protocol.nodes import Edge, NodeType, Relation
 from moot.spec import AnyCase
 from moot.store import graph
-from moot.text import count
+from moot.text import count, one_line
 
 MOST_HITS = 25
 MOST_EDGES = 40
@@ -47,7 +47,11 @@ class GraphLink(Part):
 
 def _edges(reader: Reader, edges: list[Edge]) -> list[str]:
     here = reader.row.id
-    return [f"{recall.name(edge.source, here)} {edge.relation} {recall.name(edge.target, here)}" for edge in edges]
+    return [
+        f"{recall.name(edge.source, here)} {edge.relation} {recall.name(edge.target, here)}"
+        + (" (in one member's opinion)" if edge.author else "")
+        for edge in edges
+    ]
 
 
 def query(reader: Reader, act: GraphQuery) -> tuple[str, str]:
@@ -55,31 +59,35 @@ def query(reader: Reader, act: GraphQuery) -> tuple[str, str]:
     found = graph.search(
         reader.sql, scopes, act.query, reader.visible, act.types or None, min(act.hops, graph.MOST_HOPS), limit
     )
-    near = [reader.shown(card) | {"neighbour": True} for card in found.neighbours if card.type != "entity"][: 2 * limit]
-    items = [*(reader.shown(hit.card) for hit in found.hits), *near]
-    shown = {item["id"] for item in items}
-    edges = [edge for edge in _edges(reader, found.edges) if {edge.split()[0], edge.split()[-1]} <= shown]
+    near = [card for card in found.neighbours if card.type != "entity"][: 2 * limit]
+    cards = [*(hit.card for hit in found.hits), *near]
+    items, refs = reader.shown(cards), {card.ref for card in cards}
+    for item in items[len(found.hits) :]:
+        item["neighbour"] = True
+    edges = _edges(reader, [edge for edge in found.edges if {edge.source, edge.target} <= refs])
     return f"{count(len(found.hits), 'hit')}, the best first.", lines([*items, *([{"edges": edges}] if edges else [])])
 
 
 def read(reader: Reader, act: GraphRead, on_the_floor: Callable[[str], Item | None]) -> tuple[str, str]:
     """A debate's own floor knows more than the graph does, such as a member's direct messages."""
-
-    def whole(page: Page) -> Item:
-        return reader.shown(page.card) | {"summary": None, "text": page.body}
-
+    refs = {written: recall.named(written, reader.row.id) for written in act.ids}
+    pages = {page.card.ref: page for page in reader.pages(list(refs.values()))}
+    attached = reader.attached([page for page in pages.values() if page.card.type == "claim"])
+    every = [*pages.values(), *(page for some in attached.values() for page in some)]
+    whole = {
+        page.card.ref: item | {"summary": None, "text": page.body}
+        for page, item in zip(every, reader.shown([page.card for page in every]), strict=True)
+    }
     items, missing = [], []
-    for written in act.ids:
-        page = next(iter(reader.pages([recall.named(written, reader.row.id)])), None)
-        item = on_the_floor(written)
-        if page and not item:
-            item = whole(page) | {
-                "with": [whole(each) for each in reader.attached(page)] if page.card.type == "claim" else []
-            }
+    for written, ref in refs.items():
+        item, edges = on_the_floor(written), pages[ref].edges if ref in pages else []
+        if not item and ref in pages:
+            item = whole[ref] | {"with": [whole[page.card.ref] for page in attached.get(ref, ())]}
         if item:
-            items.append(item | {"edges": _edges(reader, page.edges[-MOST_EDGES:]) if page else []})
+            cut = max(len(edges) - MOST_EDGES, 0)
+            items.append(item | {"edges": _edges(reader, edges[cut:]), "older_edges_left_out": cut or None})
         else:
-            missing.append(written[:60])
+            missing.append(one_line(written, 60))
     if not items:
         raise Unusable(f"the graph has no {', '.join(missing)}; copy an id exactly, or use graph_query")
     return f"Not found: {', '.join(missing)}." if missing else "", lines(items)

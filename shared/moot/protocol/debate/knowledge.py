@@ -5,13 +5,13 @@ from moot.protocol.debate import events, marks, posts, writing
 from moot.protocol.debate.floor import Floor
 from moot.protocol.debate.posts import Exhibit, Post
 from moot.protocol.growth import QUESTION, Growth
+from moot.protocol.nodes import NodeType
 from moot.protocol.record import Record
 
 
 def of_post(record: Record, post: Post) -> Growth:
     """The post is on the floor already."""
     floor, growth = record.floor, Growth(record.id)
-    label: str
     match post:
         case posts.Claim():
             case = floor.cases[post.id]
@@ -22,46 +22,44 @@ def of_post(record: Record, post: Post) -> Growth:
                 growth.link(post.id, "derived_from", post.revises)
         case posts.Challenge():
             growth.add(post.id, "question", post.objection, label="challenge", author=post.by, status="open")
-            growth.link(
-                post.id,
-                "refutes" if post.demand == "counterexample" and post.claim else "about",
-                post.claim or QUESTION,
-            )
+            counters = post.demand == "counterexample" and post.claim
+            growth.link(post.id, "refutes" if counters else "about", post.claim or QUESTION)
         case posts.Response() | posts.Resolution():
-            thread = floor.threads[post.challenge]
-            key = f"{post.challenge}.{len(thread.exchanges)}"
-            label, text = (
-                (post.stance, post.argument) if isinstance(post, posts.Response) else (post.outcome, post.note)
-            )
-            growth.add(key, "result", text, label=label, author=post.by)
-            growth.link(key, "answers", post.challenge)
-            if isinstance(post, posts.Response) and post.stance == "defend":
-                _evidence(growth, floor, key, thread.claim or key, post.evidence)
-            for each in floor.cases[thread.claim].threads if thread.claim else [thread]:
-                growth.restated[each.challenge.id] = each.state, None
+            _exchange(growth, floor, post)
         case posts.Report():
             _result(growth, floor, post)
         case posts.Note() | posts.Artifact() if post.to is None:
             label = post.name if isinstance(post, posts.Artifact) else post.form
-            growth.add(
-                post.id, "decision" if post.form == "guidance" else "result", post.text, label=label, author=post.by
-            )
+            kind: NodeType = "decision" if post.form == "guidance" else "result"
+            growth.add(post.id, kind, post.text, label=label, author=post.by)
         case posts.Position() if not post.batch:
             key = f"P{len(floor.positions)}"
             growth.add(key, "result", post.conclusion, label="position", author=post.by)
             growth.link(key, "answers", QUESTION)
         case posts.Verdict() if post.outcome != "revise" and floor.manuscript:
             text = marks.Marks(floor).prose(writing.whole(floor))
-            growth.add("D", "decision", text, label="the council's answer", status=post.outcome)
-            growth.link("D", "answers", QUESTION)
+            grounds = {name: floor.cases[name].claim.statement for name in floor.manuscript.rests_on}
+            growth.decision("D", text, record.spec.question, grounds, label="the council's answer", status=post.outcome)
             growth.mention("D", ". ".join(section.heading for section in floor.manuscript.sections))
-            for name in floor.manuscript.rests_on:
-                growth.link("D", "derived_from", name)
     changed = [*events.touched(floor, post), *([floor.cases[post.id]] if isinstance(post, posts.Claim) else [])]
     for case in (twin for each in changed for twin in floor.twins[wording(each.claim.statement)]):
         if case.claim is not post:
             growth.restated[case.claim.id] = case.status, floor.finding(case).grade
     return growth
+
+
+def _exchange(growth: Growth, floor: Floor, post: posts.Response | posts.Resolution) -> None:
+    thread = floor.threads[post.challenge]
+    key = f"{post.challenge}.{len(thread.exchanges)}"
+    if isinstance(post, posts.Resolution):
+        growth.add(key, "result", post.note, label=post.outcome, author=post.by)
+    else:
+        growth.add(key, "result", post.argument, label=post.stance, author=post.by)
+        if post.stance == "defend":
+            _evidence(growth, floor, key, thread.claim or key, post.evidence)
+    growth.link(key, "answers", post.challenge)
+    for each in floor.cases[thread.claim].threads if thread.claim else [thread]:
+        growth.restated[each.challenge.id] = each.state, None
 
 
 def _evidence(growth: Growth, floor: Floor, prefix: str, of: str, exhibits: tuple[Exhibit, ...]) -> None:

@@ -22,18 +22,18 @@ def of_outcome(record: Record, state: State) -> Growth:
     for each in written:
         growth.restated[f"D{each.phase.round}"] = state if each is written[-1] else "superseded", None
     if state == "ready":
-        key, plan = f"D{written[-1].phase.round}", written[-1].answer
-        growth.add(key, "decision", "\n".join([plan.summary, *plan.plan]), label="plan", status=state)
-        growth.link(key, "answers", QUESTION)
-        for claim in rules.rested_on(written[-1], ledger.claims(record)):
-            growth.link(key, "derived_from", claim.id)
+        chosen = written[-1]
+        text = "\n".join([chosen.answer.summary, *chosen.answer.plan])
+        grounds = {claim.id: claim.statement for claim in rules.rested_on(chosen, ledger.claims(record))}
+        growth.decision(f"D{chosen.phase.round}", text, record.spec.question, grounds, label="plan", status=state)
     return growth
 
 
 def of_phase(record: Record) -> Growth:
+    """Answers go in shuffled, as the order of nodes and edges shows in what a member reads."""
     phase, growth, claims = record.phases[-1], Growth(record.id), ledger.claims(record)
-    for turn in phase.turns:
-        if answer := turn.answer:
+    for its_phase, turn, answer in record.answers():
+        if its_phase is phase:
             key, label = answer_key(record, phase, turn.member), f"round {phase.round} {phase.name}"
             body = orjson.dumps(answer.model_dump(exclude_defaults=True, exclude={"claims"})).decode()
             growth.add(key, "result", body, label=label, summary=answer.summary, author=turn.member)
@@ -49,7 +49,7 @@ def of_phase(record: Record) -> Growth:
         if claim.phase == phase.number:
             growth.claim(claim.id, claim.statement, author=claim.member, status=claim.status, grade=claim.grade)
             growth.link(claim.id, "derived_from", answer_key(record, phase, claim.member))
-            if claim.check or claim.citation:
+            if claim.check or claim.citation or claim.grade == "blocked":
                 finding = Finding(**{name: getattr(claim, name) for name in Finding.model_fields})
                 cited = (claim.citation.path, claim.citation.quote) if claim.citation else ()
                 growth.evidence(f"{claim.id}.E1", claim.id, finding, claim.check, *cited)

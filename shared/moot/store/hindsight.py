@@ -1,0 +1,29 @@
+"""What a scope's campaigns have made of the same claim, or of the same question."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection
+
+from moot.protocol.nodes import Ref
+from moot.protocol.recall import Verdict
+from moot.store.database import Sql
+from moot.store.graph import VISIBLE
+
+
+def verdicts(sql: Sql, scope: str, matters: Collection[str], campaigns: Collection[str]) -> dict[str, list[Verdict]]:
+    """For each matter, the oldest first. A sub-council's come before those of the campaign that convened it."""
+    found = defaultdict(list)
+    for row in sql.all(
+        f"""SELECT data->>'matter' AS matter, campaign_id, key, type, status, grade FROM graph_nodes node
+                JOIN campaigns own ON own.id = campaign_id JOIN campaigns root ON root.id = own.budget_root
+            WHERE type IN ('claim', 'decision') AND data->>'matter' = ANY(%(matters)s) AND node.scope = %(scope)s
+                AND {VISIBLE.format("campaign_id")}
+            ORDER BY root.created_at, own.id = root.id, node.id""",
+        scope=scope,
+        matters=list(matters),
+        visible=json.dumps(list(campaigns)),
+    ):
+        found[row["matter"]].append(
+            Verdict(Ref(row["campaign_id"], row["key"]), row["type"], row["status"], row["grade"])
+        )
+    return found

@@ -28,6 +28,7 @@ CREATE TABLE graph_nodes (
 );
 CREATE INDEX graph_nodes_by_scope ON graph_nodes (scope);
 CREATE INDEX graph_entities ON graph_nodes (key, id, scope, campaign_id) WHERE type = 'entity';
+CREATE INDEX graph_matters ON graph_nodes ((data ->> 'matter')) WHERE type IN ('claim', 'decision');
 
 CREATE TABLE graph_edges (
     source_campaign TEXT NOT NULL,

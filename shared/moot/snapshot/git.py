@@ -90,11 +90,12 @@ class Git:
         )
 
     def origin(self) -> str | None:
-        """The remote that it was cloned from, without any credentials, and this folder's place in it."""
+        """The remote that it was cloned from, by whatever protocol and login, and this folder's place in it."""
         url = self.attempt("config", "--get", "remote.origin.url").stdout if self.in_repository else b""
-        if not re.match(rb"[\w+]+://|[^/]+:", url):  # a path means something only on this machine
+        remote = re.fullmatch(rb"(?:[\w+]+://|(?=[^/]+:))(?:[^/]*@)?([^/:]+)[:/]+(.*?)(?:\.git)?/*", url.strip())
+        if not remote or url.startswith(b"file:"):  # a path means something only on this machine
             return None
-        return os.fsdecode(re.sub(rb"//[^/]*@", b"//", url) + self.run("rev-parse", "--show-prefix"))
+        return os.fsdecode(b"\n".join([remote[1].lower(), remote[2], self.run("rev-parse", "--show-prefix")]))
 
     def _ignored_as_a_whole(self) -> bool:
         ignored = self.attempt("check-ignore", "--quiet", "--no-index", f"../{self.folder.name}").returncode == 0

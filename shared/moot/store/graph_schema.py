@@ -57,6 +57,7 @@ nodes = Table(
     CheckConstraint(f"type IN {get_args(NodeType)}", name="graph_nodes_type"),
     Index("graph_nodes_by_scope", "scope"),
     Index("graph_entities", "key", "id", "scope", "campaign_id", postgresql_where=text("type = 'entity'")),
+    Index("graph_matters", text("(data ->> 'matter')"), postgresql_where=text("type IN ('claim', 'decision')")),
 )
 
 # An edge belongs to the campaign that drew it, so two campaigns never contend for one.

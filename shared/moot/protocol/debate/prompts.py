@@ -206,6 +206,10 @@ class Briefing:
         floor, view, terms = self.floor, self.view, self.terms
         put = [floor.cases[name] for name in terms.claims]
         yield from _listed("The claims that are put to you", self._claims(put, full=True), essential=True)
+        answered = dict.fromkeys(thread.claim for thread in floor.unresolved(self.member) if thread.claim)
+        if terms.move == "position":  # such a claim may be in another batch, or decided already
+            cases = [floor.cases[name] for name in answered]
+            yield from _listed("Claims on which your challenge was answered", self._claims(cases, full=True))
         if not terms.claims or not terms.part:  # a debater concludes with its first batch, and only judges the others
             yield from _listed("Claims", self._claims(floor.standing, full=self.raw or terms.move != "position"))
             yield from _listed("Withdrawn claims", self._claims(list(floor.cases.values()), full=self.raw))

@@ -43,6 +43,15 @@ CREATE TABLE reruns (
 CREATE INDEX reruns_by_subject ON reruns (subject);
 """
 
+# Until now, a member's calls went to its seat's own model. A helper has no seat, so its calls keep no model.
+MODELS = r"""
+UPDATE calls SET model = seat.model FROM turns JOIN (
+    SELECT campaign_id, seat->>'name' AS member, seat->'profile'->>'resolved' AS model
+    FROM papers, json_array_elements(replace(seating::text, '\u0000', '\u0020')::json->'seats') seat OFFSET 0
+) seat USING (campaign_id, member) WHERE turns.id = turn_id AND calls.model IS NULL
+"""
+
 
 def upgrade() -> None:
     op.get_bind().exec_driver_sql(CHANGES)
+    op.get_bind().exec_driver_sql(MODELS)

@@ -1,9 +1,11 @@
 """The Python client of Moot's HTTP API."""
 
 import itertools
+import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 from urllib.parse import quote, urlsplit
 
@@ -11,15 +13,20 @@ import httpx2
 from pydantic import BaseModel
 
 from moot.actions import Action
+from moot.councils import Council, Councils, NewCouncil, council_name
 from moot.document import Campaign, Event, Health, Listed, Page
 from moot.errors import BadInput, Conflict, NotFound, Unavailable
+from moot.knowledge import Entry, Matches
 from moot.operating import Account, Accounts, Caps, Retention, owner_name
+from moot.protocol.nodes import NodeType
 from moot.protocol.record import ACTIVE
 from moot.seating import Seating, Survey
 from moot.settings import Settings
 from moot.snapshot import frames
 from moot.snapshot.overview import Upload
-from moot.spec import Spec
+from moot.spec import Spec, given
+from moot.text import storable
+from moot.usage import Dimension, Report
 
 if TYPE_CHECKING:
     from moot.snapshot.seal import Sealed
@@ -27,6 +34,7 @@ if TYPE_CHECKING:
 M = TypeVar("M", bound=BaseModel)
 
 OPERATOR = "/v1/operator"
+QUERY_CHARS = 1000  # so that it fits in a URL in any script
 _ERRORS = {404: NotFound, 409: Conflict}
 
 
@@ -146,6 +154,53 @@ class Client:
             pass
         return self.get(campaign_id)
 
+    def create_council(self, council: NewCouncil, *, replace: bool = False) -> Council:
+        """Raises `Conflict` if the name is taken, unless `replace`, which keeps that council's memory."""
+        return self._request(Council, "/v1/councils", council, params={"replace": replace})
+
+    def councils(self) -> tuple[Council, ...]:
+        return self._request(Councils, "/v1/councils").councils
+
+    def council(self, name: str) -> Council:
+        return self._request(Council, _council_path(name))
+
+    def forget_council(self, name: str) -> None:
+        """Its roster and memory, for good. Its campaigns stay. Raises `Conflict` while one of them is at work."""
+        with self._reaching():
+            _check(self._http.delete(_council_path(name)))
+
+    def search(
+        self,
+        query: str,
+        *,
+        council: str | None = None,
+        campaign: str | None = None,
+        types: Sequence[NodeType] = (),
+        hops: int = 1,
+        limit: int = 10,
+    ) -> Matches:
+        """In the graph: all of yours, or one council's part, or one campaign's."""
+        if len(query) > QUERY_CHARS:
+            raise BadInput(f"a query has at most {QUERY_CHARS:,} characters; search for its key words")
+        params = _params(query=query, council=council, campaign=campaign, type=list(types), hops=hops, limit=limit)
+        return self._request(Matches, "/v1/graph", params=params)
+
+    def node(self, node_id: str) -> Entry:
+        return self._request(Entry, "/v1/graph/node", params=_params(id=node_id))
+
+    def usage(
+        self,
+        by: Sequence[Dimension] = ("campaign",),
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        campaign: str | None = None,
+        limit: int = 100,
+    ) -> Report:
+        """Of the calls that ended from `since` to just before `until`. A time with no zone is local."""
+        params = _params(by=list(by), since=since, until=until, campaign=campaign, limit=limit)
+        return self._request(Report, "/v1/usage", params=params)
+
     def all_campaigns(self, *, owner: str | None = None, page_size: int = 50) -> Iterator[Listed]:
         """Every owner's, or one's. This and the methods below take an operator's token."""
         return self._pages(f"{OPERATOR}/campaigns", {"limit": page_size} | ({"owner": owner} if owner else {}))
@@ -191,7 +246,10 @@ class Client:
                 response = self._http.request(method or "GET", path, params=params)
             else:
                 headers = {"Content-Type": "application/json", **(headers or {})}
-                content = body.model_dump_json(exclude_unset=method == "PATCH")
+                if isinstance(body, NewCouncil) or (isinstance(body, Spec) and body.council):
+                    content = json.dumps(given(body))  # a default, written out, would win over a saved setting
+                else:
+                    content = body.model_dump_json(exclude_unset=method == "PATCH")
                 response = self._http.request(method or "POST", path, content=content, headers=headers)
         _check(response)
         return self._read(shape, response)
@@ -208,6 +266,23 @@ def _path(campaign_id: str, prefix: str = "/v1") -> str:
     if not name.isalnum():
         raise NotFound(f"{campaign_id!r} is not a campaign's id; `moot list` shows yours")
     return f"{prefix}/campaigns/{quote(name)}"
+
+
+def _council_path(name: str) -> str:
+    try:
+        return f"/v1/councils/{quote(council_name(name))}"
+    except ValueError as error:
+        raise NotFound(str(error)) from error
+
+
+def _params(campaign: str | None = None, **values: Any) -> dict[str, Any]:
+    def written(value: Any) -> Any:
+        if isinstance(value, datetime):
+            return (value if value.tzinfo else value.astimezone()).isoformat()
+        return storable(value) if isinstance(value, str) else value
+
+    values["campaign"] = campaign and campaign.strip().lower()
+    return {key: written(value) for key, value in values.items() if value is not None}
 
 
 def _check(response: httpx2.Response) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, field_validator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ModelWrapValidatorHandler, StringConstraints, field_validator, model_validator
 
 from moot.models import Effort
 from moot.shapes import Strict, suggest
@@ -52,6 +52,17 @@ def _optional(default: Any, description: str | None = None, **bounds: Any) -> An
     return Field(default=default, description=description, exclude_if=lambda value: value == default, **bounds)
 
 
+def given(shape: Strict) -> dict[str, Any]:
+    """The fields that were set, even to their defaults, as JSON values. Members are given whole."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return [member.model_dump(mode="json", exclude_none=True) for member in value]
+        return given(value) if isinstance(value, Strict) else value
+
+    return {key: plain(value) for key, value in shape if key in shape.model_fields_set}
+
+
 class Tools(Strict):
     allow: tuple[ToolName, ...] | None = Field(default=None, description="Only these. All by default.")
     deny: tuple[ToolName, ...] = ()
@@ -96,12 +107,14 @@ class Rounds(Strict):
     min: int = Field(default=1, ge=1, le=MAX_ROUNDS)
     max: int = Field(default=3, ge=1, le=MAX_ROUNDS)
 
-    @model_validator(mode="before")
+    @model_validator(mode="wrap")
     @classmethod
-    def _room_for_the_minimum(cls, data: Any) -> Any:
-        if isinstance(data, dict) and isinstance(data.get("min"), int):
-            return {"max": max(data["min"], cls.model_fields["max"].default), **data}
-        return data
+    def _room_for_the_minimum(cls, data: Any, handler: ModelWrapValidatorHandler["Rounds"]) -> "Rounds":
+        if not (isinstance(data, dict) and isinstance(data.get("min"), int) and "max" not in data):
+            return handler(data)
+        rounds = handler({"max": max(data["min"], cls.model_fields["max"].default), **data})
+        rounds.model_fields_set.discard("max")  # so that a saved council's own still holds
+        return rounds
 
     @model_validator(mode="after")
     def _ordered(self) -> "Rounds":
@@ -184,9 +197,9 @@ class Spec(Strict):
     kind: Annotated[Kind, AnyCase] = "plan"
     question: Text
     snapshot: Digest | None = None
-    members: tuple[Member, ...] = Field(max_length=MAX_MEMBERS)
+    members: tuple[Member, ...] = Field(default=(), max_length=MAX_MEMBERS, description="By default, the `council`'s.")
     chair: Name | None = Field(default=None, description="A member's name or model. The first member by default.")
-    council: Annotated[Name, AnyCase] | None = _optional(None, "A saved council, whose memory this campaign shares.")
+    council: Annotated[Name, AnyCase] | None = _optional(None, "A saved council: its memory, and its settings as defaults.")
     anonymous: bool = Field(default=True, description="Hide from each member who its peers are.")
     rounds: Rounds = Field(default_factory=Rounds)
     budget: Budget = Field(default_factory=Budget)
@@ -201,6 +214,10 @@ class Spec(Strict):
 
     @model_validator(mode="after")
     def _a_council(self) -> "Spec":
+        if "members" not in self.model_fields_set:
+            if self.council:
+                return self  # it is checked once the council's settings are in
+            raise ValueError("members: name at least two, or give a saved `council`")
         if len(self.members) < 2:
             raise ValueError("a council needs at least two members, on two distinct models")
         name, times = Counter(name.lower() for name in self.names).most_common(1)[0]

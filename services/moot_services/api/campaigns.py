@@ -26,6 +26,7 @@ router = APIRouter(tags=["campaigns"])
 PRINTABLE = r"^[^\x00-\x1f]+$"
 Id = Annotated[str, Path(pattern=PRINTABLE)]
 Before = Annotated[str | None, Query(pattern=campaigns.CURSOR, description="The last page's `next`.")]
+OfCampaign = Annotated[str | None, Query(pattern=PRINTABLE, description="Only this one, with its sub-councils.")]
 Limit = Annotated[int, Query(ge=1, le=500)]
 
 
@@ -45,6 +46,8 @@ def survey(runtime: Service, _: Caller) -> Survey:
 @router.post("/seatings")
 def seat(spec: Spec, runtime: Service, caller: Caller) -> Seating:
     """Checks a campaign's members and sandbox, and gives its cost range. Nothing is stored or spent."""
+    with runtime.database.begin() as sql:
+        spec = submit.resolved(sql, caller.owner, spec)
     if seated := seating.seat(runtime, caller.owner, spec):
         return seated
     raise Unavailable("no worker that has these members' providers is free; start one with `moot worker`")
@@ -60,6 +63,7 @@ def add_campaign(
 ) -> Campaign:
     """A request that repeats a key, or a campaign that is queued or running, gets that campaign."""
     with runtime.database.begin() as sql:
+        spec = submit.resolved(sql, caller.owner, spec)
         if spec.snapshot:
             snapshots.overview(sql, caller.owner, spec.snapshot)
         campaign_id, new = submit.earlier(sql, caller.owner, spec, idempotency_key), False

@@ -9,7 +9,7 @@ from moot.protocol.councils import PROTOCOLS
 from moot.seating import Seating
 from moot.snapshot.manifest import digest
 from moot.spec import Spec
-from moot.store import audiences, campaigns, owners, snapshots
+from moot.store import audiences, campaigns, councils, owners, snapshots
 from moot.store.campaigns import CampaignRow, Papers
 from moot.store.database import Sql
 from moot.text import one_line
@@ -19,6 +19,11 @@ TITLE_WIDTH = 200
 
 def _fingerprint(spec: Spec) -> str:
     return digest(spec.model_dump_json().encode())
+
+
+def resolved(sql: Sql, owner: str, request: Spec) -> Spec:
+    """With the settings of the council that it names."""
+    return councils.get(sql, owner, request.council).resolve(request) if request.council else request
 
 
 def earlier(sql: Sql, owner: str, spec: Spec, key: str | None) -> str | None:
@@ -44,6 +49,7 @@ def submit(runtime: Runtime, owner: str, spec: Spec, seating: Seating | None, ke
     new_id = secrets.token_hex(6)
 
     def lock(sql: Sql) -> CampaignRow:
+        scope = councils.scope(sql, owner, spec.council, joining=True) if spec.council else audiences.own_scope(owner)
         found = earlier(sql, owner, spec, key)
         if found is None and not all(allowance.left for allowance in owners.allowances(sql, owner)):
             raise Conflict(f"{owner} has used up this month's cap; ask the operator to raise it")
@@ -52,16 +58,7 @@ def submit(runtime: Runtime, owner: str, spec: Spec, seating: Seating | None, ke
         if found is None:
             papers = Papers(spec=spec, charter=charter.current(spec.kind), seating=seating, secret=secrets.token_hex())
             title = one_line(spec.question, TITLE_WIDTH)
-            campaigns.add(
-                sql,
-                new_id,
-                owner,
-                _fingerprint(spec),
-                PROTOCOLS[spec.kind].version,
-                title,
-                papers,
-                audiences.own_scope(owner),
-            )
+            campaigns.add(sql, new_id, owner, _fingerprint(spec), PROTOCOLS[spec.kind].version, title, papers, scope)
             if key:
                 campaigns.add_key(sql, owner, key, new_id)
         return campaigns.get(sql, found or new_id)

@@ -250,7 +250,7 @@ class Client:
                     content = json.dumps(given(body))  # a default, written out, would win over a saved setting
                 else:
                     content = body.model_dump_json(exclude_unset=method == "PATCH")
-                response = self._http.request(method or "POST", path, content=content, headers=headers)
+                response = self._http.request(method or "POST", path, content=content, headers=headers, params=params)
         _check(response)
         return self._read(shape, response)
 

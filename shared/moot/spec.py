@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, ModelWrapValidatorHandler, StringConstraints, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
 from moot.models import Effort
 from moot.shapes import Strict, suggest
@@ -199,7 +207,9 @@ class Spec(Strict):
     snapshot: Digest | None = None
     members: tuple[Member, ...] = Field(default=(), max_length=MAX_MEMBERS, description="By default, the `council`'s.")
     chair: Name | None = Field(default=None, description="A member's name or model. The first member by default.")
-    council: Annotated[Name, AnyCase] | None = _optional(None, "A saved council: its memory, and its settings as defaults.")
+    council: Annotated[Name, AnyCase] | None = _optional(
+        None, "A saved council: its memory, and its settings as defaults."
+    )
     anonymous: bool = Field(default=True, description="Hide from each member who its peers are.")
     rounds: Rounds = Field(default_factory=Rounds)
     budget: Budget = Field(default_factory=Budget)

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from moot.errors import BadInput
-from moot_services.cli.options import Many, Shared, with_shared
+from moot_services.cli.options import Many, Overseers, Shared, with_shared
 from moot_services.cli.output import Json
 
 if TYPE_CHECKING:
@@ -37,10 +37,7 @@ def debate(
     shared: Shared,
     repo: Annotated[Path | None, Option(metavar="DIR", help="A project; none by default.")] = None,
     report: Annotated[bool, Option("--report", help="End in a long document, with sections.")] = False,
-    overseer: Annotated[
-        Many,
-        Option(metavar="[SEAT=]PROVIDER:MODEL", help="Watches, with no vote; repeat. SEAT: monitor, critic, security."),
-    ] = None,
+    overseer: Overseers = None,
     writer: Annotated[str | None, Option(metavar="MEMBER", help="The scribe; the chair by default.")] = None,
     web: Annotated[
         bool | None, Option("--web/--no-web", help="Web tools; by default only with no project and no documents.")
@@ -77,6 +74,7 @@ def _convene(
         raise BadInput("--detach leaves the campaign running and --cancel-on-exit ends it; choose one")
     options = {
         "question": request.question(shared.question or [], shared.question_file),
+        "council": shared.council,
         "members": shared.member,
         "chair": shared.chair,
         "budget": {"usd": shared.budget_usd, "tokens": shared.budget_tokens, "minutes": shared.budget_minutes},

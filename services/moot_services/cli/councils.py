@@ -47,7 +47,9 @@ def create(
     new = files.validated(NewCouncil, values, str(config) if config else "the council")
     saved = service.connect("start").create_council(new, replace=replace)
     output.result(output.as_json(saved) if json else _describe(saved))
-    output.say(f'Saved. Use it with `moot plan --council {saved.name} "…"` or `moot debate --council {saved.name} "…"`.')
+    output.say(
+        f'Saved. Use it with `moot plan --council {saved.name} "…"` or `moot debate --council {saved.name} "…"`.'
+    )
 
 
 @council.command("list")
@@ -59,7 +61,9 @@ def list_councils(json: Json = False) -> None:
     if json:
         output.result("[" + ",\n".join(map(output.as_json, found)) + "]")
     elif found:
-        rows = [(each.name, str(each.campaigns), ", ".join(m.address for m in each.members("debate"))) for each in found]
+        rows = [
+            (each.name, str(each.campaigns), ", ".join(m.address for m in each.members("debate"))) for each in found
+        ]
         output.table([("NAME", "CAMPAIGNS", "MEMBERS"), *rows])
     else:
         output.say("No councils yet. Save one with `moot council create`.")
@@ -102,7 +106,7 @@ def _pairs(values: dict[str, Any], prefix: str = "") -> list[str]:
 
 
 def _describe(saved: "Council") -> str:
-    rows = []
+    rows: list[tuple[str, str]] = []
     for member in saved.members("debate"):
         about = ", ".join(_pairs(member.model_dump(exclude={"provider", "model", "seat"}, exclude_defaults=True)))
         rows.append(("member" if member.seat == "debater" else member.seat, f"{member.address}  {about}"))

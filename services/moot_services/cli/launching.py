@@ -48,6 +48,8 @@ def prepare(fields: Fields, source: notebook.Source, base: str | None, *, agreed
         for line in [] if dry_run else _unread(sealed.manifest):
             say(line, style="yellow")
     client = service.connect("start")
+    if council := fields.values.get("council"):
+        return Launch(client, fields.spec_in(client.council(council)), source, sealed)
     if fields.has_members:
         return Launch(client, fields.spec(), source, sealed)
     members = _proposed(client.survey(), source, agreed=agreed, dry_run=dry_run)
@@ -167,7 +169,7 @@ def _contents(manifest: Manifest) -> list[str]:
 
 
 def describe(spec: Spec, seating: Seating | None, project: Overview | None) -> list[str]:
-    rows = []
+    rows = [("council", spec.council)] if spec.council else []
     if project and project.files:
         extras = [f"{len(project.omitted)} left out"] if project.omitted else []
         extras += [f"secrets masked in {len(project.masked)}"] if project.masked else []

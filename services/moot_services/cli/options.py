@@ -1,16 +1,34 @@
-"""The options that `plan` and `debate` share."""
+"""Options that commands share: above all, those of `plan` and `debate`."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from typer import Argument, Option
 
+from moot.errors import BadInput
 from moot_services.cli.output import Json
 
+Word = TypeVar("Word", bound=str)
+
 Many = list[str] | None
+Overseers = Annotated[
+    Many,
+    Option(metavar="[SEAT=]PROVIDER:MODEL", help="Watches, with no vote; repeat. SEAT: monitor, critic, security."),
+]
+
+
+def chosen(option: str, typed: list[str], known: Sequence[Word]) -> list[Word]:
+    """The values of an option that may be repeated, or joined with commas."""
+    from moot.shapes import suggest
+
+    words = [word.strip().lower() for each in typed for word in each.split(",")]
+    for word in words:
+        if word not in known:
+            raise BadInput(f"{option}: {word!r} is unknown; {suggest(word, known)}")
+    return [known[known.index(word)] for word in words]
 
 
 class Shared(NamedTuple):
@@ -20,6 +38,7 @@ class Shared(NamedTuple):
         list[Path] | None, Option(metavar="PATH", help="A PDF, DOCX, HTML, Markdown or text file, or a folder; repeat.")
     ] = None
     base: Annotated[str | None, Option(metavar="REF", help="Add the diff and commits since REF.")] = None
+    council: Annotated[str | None, Option(metavar="NAME", help="A saved council, with its memory; options win.")] = None
     member: Annotated[Many, Option(metavar="PROVIDER:MODEL", help="Repeat for each member.")] = None
     chair: Annotated[str | None, Option(metavar="MEMBER", help="The first member by default.")] = None
     budget_usd: Annotated[float | None, Option(help="The cap in dollars; 10 by default.")] = None

@@ -11,6 +11,8 @@ FORMS = "a date (2027-01-04, today), a month (2027-01), a time (14:30, 2027-01-0
 
 def moment(written: str, now: datetime, *, closing: bool) -> datetime:
     """A day or a month that closes a period is part of it."""
+    if re.fullmatch(r"\s*\d+ ?M\s*", written):
+        raise BadInput(f"--{'until' if closing else 'since'}: {written!r} may be minutes or months; write 30m or 30d")
     try:
         found = _read(written.strip().lower(), now, closing)
         return found.astimezone()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from moot import files
+from moot.councils import Council
 from moot.errors import BadInput
 from moot.shapes import suggest
 from moot.spec import OVERSEERS, Kind, Member, Spec
@@ -32,12 +33,16 @@ class Fields:
         spec = files.validated(Spec, values, self.source)
         return spec if self.writer is None else _with_writer(spec, self.writer)
 
+    def spec_in(self, council: Council) -> Spec:
+        roster = {} if self.has_members else {"members": council.members(self.values["kind"])}
+        return council.resolve(self.spec(**roster))
+
     def check(self) -> None:
-        """Before anything is started. Members that are still to be proposed cannot be checked yet."""
+        """Before anything is started. Members that are still to be proposed or fetched cannot be checked yet."""
         self.spec() if self.has_members else replace(self, writer=None).spec(members=UNDECIDED, chair=None)
 
 
-def _overseer(written: str) -> Member:
+def overseer(written: str) -> Member:
     seat, equals, model = written.partition("=")
     if not equals or ":" in seat:  # a model's own name may have one
         seat, model = OVERSEERS[0], written
@@ -73,6 +78,18 @@ def question(typed: list[str], file: str | None) -> str | None:
     return text
 
 
+def overlaid(values: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """Writes the options that were given over a config file's values."""
+    for key, option in options.items():
+        if isinstance(option, dict):
+            given = {name: value for name, value in option.items() if value is not None}
+            if given and isinstance(values.setdefault(key, {}), dict):
+                values[key].update(given)
+        elif option is not None:
+            values[key] = option
+    return values
+
+
 def fields(
     config: Path | None, options: dict[str, Any], command: Kind, overseers: Sequence[str], writer: str | None
 ) -> Fields:
@@ -83,14 +100,8 @@ def fields(
         raise BadInput(
             f"{config}: snapshot: the command makes the snapshot itself; name the project with --repo, or use --docs"
         )
-    for key, option in options.items():
-        if isinstance(option, dict):
-            given = {name: value for name, value in option.items() if value is not None}
-            if given and isinstance(values.setdefault(key, {}), dict):
-                values[key].update(given)
-        elif option is not None:
-            values[key] = option
-    found = Fields(values, str(config) if config else "the request", tuple(map(_overseer, overseers)), writer)
+    overlaid(values, {**options, "kind": command})
+    found = Fields(values, str(config) if config else "the request", tuple(map(overseer, overseers)), writer)
     if "question" not in values:
         replace(found, values={**values, "question": "?"}).check()  # a misspelt key is the likelier cause
         raise BadInput(f'give a question: moot {command} "…", or --question-file FILE')

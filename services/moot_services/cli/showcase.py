@@ -32,8 +32,9 @@ def _start(**fields: object) -> tuple[Client, Campaign]:
     with tempfile.TemporaryDirectory() as scratch:  # away from the ignore rules around the installed package
         copy = shutil.copytree(script.PROJECT, Path(scratch, "shop"), ignore=shutil.ignore_patterns("__pycache__"))
         snapshot = client.upload(seal(copy))
+    fields |= {"snapshot": snapshot, "graph": {"council_recall": False}}  # so that every run is like the first
     try:
-        return client, client.submit(Spec.model_validate({**fields, "snapshot": snapshot}))
+        return client, client.submit(Spec.model_validate(fields))
     except BadInput as error:
         if Settings().url:
             raise BadInput(f"{error}\nOnly the local stack serves the scripted models; unset MOOT_URL.") from error

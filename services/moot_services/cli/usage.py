@@ -22,7 +22,8 @@ HEADINGS = ("CALLS", "INPUT", "CACHED", "OUTPUT", "COST", "CACHE SAVED", "LIGHT 
 @commands.command()
 def usage(
     by: Annotated[
-        Many, Option(metavar="WHAT", help="campaign (the default), phase, member or model; repeat, or join with commas.")
+        Many,
+        Option(metavar="WHAT", help="campaign (the default), phase, member or model; repeat, or join with commas."),
     ] = None,
     since: Annotated[
         str | None, Option(metavar="WHEN", help="As in 7d, 12h, today, 14:30, 2027-01 or 2027-01-04; in local time.")
@@ -62,7 +63,14 @@ def _money(sums: "Sums", field: str) -> str:
 def _figures(sums: "Sums") -> list[str]:
     hits = f"{sums.cached_tokens:,} {f'({sums.cached_tokens / (sums.input_tokens or 1):.0%})':>5}"
     money = [_money(sums, field) for field in ("cost_usd", "saved_by_cache_usd", "saved_by_light_usd")]
-    return [f"{sums.calls:,}", f"{sums.input_tokens:,}", hits, f"{sums.output_tokens:,}", *money, f"{sums.spared_chars:,}"]
+    return [
+        f"{sums.calls:,}",
+        f"{sums.input_tokens:,}",
+        hits,
+        f"{sums.output_tokens:,}",
+        *money,
+        f"{sums.spared_chars:,}",
+    ]
 
 
 def _show(report: "Report") -> None:
@@ -77,7 +85,9 @@ def _show(report: "Report") -> None:
     if report.more_rows:
         output.say(f"The total includes {count(report.more_rows, 'more row')}; raise --limit to see them.")
     if total.unpriced_calls:
-        output.say(f"The price of {count(total.unpriced_calls, 'call')} is unknown. The operator can set a model's `price`.")
+        output.say(
+            f"The price of {count(total.unpriced_calls, 'call')} is unknown. The operator can set a model's `price`."
+        )
     if total.estimated_calls:
         output.say(f"The usage of {count(total.estimated_calls, 'call')} is estimated, at the most that it could be.")
     if gone := report.deleted:

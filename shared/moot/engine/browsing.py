@@ -33,7 +33,9 @@ class Browser:
         if campaign is not None:
             row = campaigns.get(self.sql, campaign, self.owner)
             if row.scope is None:
-                raise NotFound(f"campaign {row.id} is not in the graph: it ran without one, or its council is forgotten")
+                raise NotFound(
+                    f"campaign {row.id} is not in the graph: it ran without one, or its council is forgotten"
+                )
             kin = self.sql.all("SELECT id FROM campaigns WHERE %(id)s IN (id, budget_root)", id=row.id)
             scopes, within = [row.scope], {each["id"] for each in kin}
         found = graph.search(self.sql, scopes, query, within, types or None, hops, limit)

@@ -44,7 +44,8 @@ _COUNTS = (*_OF_CALLS, "spared_chars")
 
 
 def _within(column: str) -> str:
-    return f"(%(since)s::timestamptz IS NULL OR {column} >= %(since)s) AND (%(until)s::timestamptz IS NULL OR {column} < %(until)s)"
+    return f"""(%(since)s::timestamptz IS NULL OR {column} >= %(since)s)
+               AND (%(until)s::timestamptz IS NULL OR {column} < %(until)s)"""
 
 
 def _statement(by: tuple[Dimension, ...]) -> str:
@@ -56,7 +57,9 @@ def _statement(by: tuple[Dimension, ...]) -> str:
                LEFT JOIN phases ON (phases.campaign_id, number) = (turns.campaign_id, turns.phase)"""
     owned = "owner = %(owner)s AND (%(campaign)s::text IS NULL OR %(campaign)s IN (campaigns.id, budget_root))"
     made = f"SELECT provider, model FROM calls WHERE turn_id = turns.id AND {CHARGED}"
-    called = f", LATERAL ({made} ORDER BY started_at LIMIT 1) calls WHERE" if "model" in by else f"WHERE EXISTS ({made}) AND"
+    called = (
+        f", LATERAL ({made} ORDER BY started_at LIMIT 1) calls WHERE" if "model" in by else f"WHERE EXISTS ({made}) AND"
+    )
     sums = ", ".join(f"coalesce(sum({name}), 0)::bigint AS {name}" for name in _COUNTS)
     order = f"cost DESC, input_tokens DESC, {names}"
     title = "(SELECT title FROM campaigns WHERE id = campaign)" if "campaign" in by else "NULL"
@@ -103,7 +106,11 @@ def report(
 def _in_dollars(row: Row) -> Row:
     priced = {field: row[column] / NANO for column, field in _MONEY.items()}
     none_priced = 0 < row["calls"] == row["unpriced_calls"]
-    return {**row, **(dict.fromkeys(priced) if row["unpriced_calls"] else priced), "priced": None if none_priced else Money(**priced)}
+    return {
+        **row,
+        **(dict.fromkeys(priced) if row["unpriced_calls"] else priced),
+        "priced": None if none_priced else Money(**priced),
+    }
 
 
 def _deleted(sql: Sql, values: Row) -> Deleted | None:
@@ -111,9 +118,10 @@ def _deleted(sql: Sql, values: Row) -> Deleted | None:
         f"""SELECT count(DISTINCT campaign_id) AS campaigns, sum(calls)::bigint AS calls,
                    sum(input_tokens)::bigint AS input_tokens, sum(output_tokens)::bigint AS output_tokens,
                    CASE WHEN sum(unpriced_calls) = 0 THEN sum(cost)::float / {NANO} END AS cost_usd
-            FROM spend WHERE owner = %(owner)s AND calls > 0 AND NOT EXISTS (SELECT FROM campaigns WHERE id = campaign_id)
-                AND tstzrange(%(since)s, %(until)s)
-                    && tstzrange(month::timestamp AT TIME ZONE 'UTC', (month + interval '1 month') AT TIME ZONE 'UTC')""",
+            FROM spend WHERE owner = %(owner)s AND calls > 0
+                AND NOT EXISTS (SELECT FROM campaigns WHERE id = campaign_id)
+                AND tstzrange(%(since)s, %(until)s) && tstzrange(
+                    month::timestamp AT TIME ZONE 'UTC', (month + interval '1 month') AT TIME ZONE 'UTC')""",
         **values,
     )
     return Deleted(**row) if row["campaigns"] else None

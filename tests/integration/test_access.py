@@ -44,6 +44,7 @@ def test_every_route_needs_a_live_token(moot, owner):
 @pytest.mark.parametrize("operator", [False, True])
 def test_no_route_shows_or_changes_another_owners_things(moot, owner, new_owner, operator):
     """A route that this test has no request for fails it."""
+    owner.http.post("/v1/councils", json={"name": "theirs", "members": PAIR}).raise_for_status()
     spec = owner.spec(question="The confidential question?")
     campaign = owner.client.wait(owner.client.submit(spec, idempotency_key="shared-key").id)
     manifest, other = seal(moot.project).manifest, new_owner(operator=operator)
@@ -57,6 +58,13 @@ def test_no_route_shows_or_changes_another_owners_things(moot, owner, new_owner,
         "post /v1/campaigns/{id}/actions": ({"json": {"type": "accept"}}, 404),
         "get /v1/campaigns": ({}, 200),
         "get /v1/survey": ({}, 200),
+        "get /v1/councils": ({}, 200),
+        "post /v1/councils": ({"json": {"name": "mine", "members": PAIR}}, 201),
+        "get /v1/councils/{name}": ({}, 404),
+        "delete /v1/councils/{name}": ({}, 404),
+        "get /v1/graph": ({"params": {"query": "confidential"}}, 200),
+        "get /v1/graph/node": ({"params": {"id": f"{campaign.id}_Q"}}, 404),
+        "get /v1/usage": ({}, 200),
     }
     answers = {}
     for method, path, _ in sorted(routes(moot), key=lambda route: route[1]):
@@ -66,7 +74,7 @@ def test_no_route_shows_or_changes_another_owners_things(moot, owner, new_owner,
             options, status = {} if method == "get" else {"json": {}}, 403
         else:
             options, status = requests.get(f"{method} {path}") or ({}, 404 if "{id}" in path else None)
-        response = other.http.request(method, path.format(id=campaign.id, owner=owner.name), **options)
+        response = other.http.request(method, path.format(id=campaign.id, owner=owner.name, name="theirs"), **options)
         assert response.status_code == status, (method, path, response.text)
         assert not re.search(f"confidential|calc.py|{owner.name}", response.text)
         if "{id}" in path:  # exactly as if it did not exist

@@ -94,7 +94,9 @@ def test_its_memory_is_its_own_outlasts_a_new_roster_and_goes_when_it_is_forgott
     assert owner.client.get(first.id) == first
     for table in ("graph_nodes", "audiences"):
         assert owner.sql(f"SELECT 1 FROM {table} WHERE campaign_id IN (%s, %s)", first.id, second.id) == []
-    assert owner.decide(first, actions.Accept()).state == "accepted"
+    owner.models.asks.clear()
+    assert owner.decide(first, actions.Revise(text="Once more.")).state == "ready"
+    assert owner.asks() and not any("graph_read" in ask.prompt for ask in owner.asks())
     assert save(owner).campaigns == 0 and owner.client.search("zebras add").hits == ()
     assert other.client.council("core").campaigns == 1
 

@@ -116,3 +116,10 @@ def test_members_share_a_board_and_keep_direct_words_from_third_parties(moot):
     assert "The reply is zebra." in moot.moves("assignment", "Alder")[-1].results[-1]
     assert "The word is zebra." in told(moot.moves("look")[-1])
     assert campaign.state == "signed" and "zebra" not in campaign.deliverable
+
+
+def test_a_member_that_answers_through_a_tool_of_its_own_is_soon_made_to_write(moot):
+    moot.argue(assignment=lambda ask: work() if ask.answer_now else call("final_answer", summary="Done."))
+    campaign = moot.debate(PAIR, debate=BRIEF)
+    assert max(ask.replies for ask in moot.moves("assignment")) == 3
+    assert {each.state for each in campaign.debate.tasks} == {"completed"}

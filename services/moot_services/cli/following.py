@@ -131,7 +131,7 @@ def acknowledge(campaign: Campaign, action: Action) -> None:
 
 def conclude(campaign: Campaign) -> None:
     everyone = (*campaign.members, *(campaign.debate.helpers if campaign.debate else ()))
-    usage, failed = campaign.usage, sum(len(member.failures) for member in everyone)
+    usage, failed = campaign.usage, sum(f.cause != "stopped" for member in everyone for f in member.failures)
     state = WORDS.get(campaign.state, f"is {campaign.state}")
     if campaign.state == "running" and campaign.phases and not (phase := campaign.phases[-1]).closed:
         where = PHASES[phase.name].format(phase.round) if campaign.debate else f"round {phase.round}, {phase.name}"

@@ -66,7 +66,7 @@ def _advance(locked: Locked, cause: Cause) -> None:
         for each in locked.with_sub_councils():
             chord_id = f"{each.row.id}-{each.row.phase}-after-{row.last_event}"
             if each.row.open_turns and (tickets := turns.regroup(locked.sql, each.row.id, chord_id)):
-                locked.afterwards.append(partial(locked.dispatch.barrier, tickets))
+                locked.barrier(tickets)
         return
 
     record = campaigns.record(locked.sql, row, papers)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from moot import knowledge
 from moot.errors import BadInput, NotFound
 from moot.protocol import recall
-from moot.protocol.nodes import Card, Edge, NodeType
-from moot.store import audiences, campaigns, councils, graph
+from moot.protocol.nodes import Card, Edge, NodeType, Ref
+from moot.store import audiences, campaigns, councils, graph, hindsight
 from moot.store.database import Sql
 
 
@@ -39,9 +39,10 @@ class Browser:
             kin = self.sql.all("SELECT id FROM campaigns WHERE %(id)s IN (id, budget_root)", id=row.id)
             scopes, within = [row.scope], {each["id"] for each in kin}
         found = graph.search(self.sql, scopes, query, within, types or None, hops, limit)
+        since = self._overruled([*(hit.card for hit in found.hits), *found.neighbours])
         return knowledge.Matches(
-            hits=tuple(self._node(hit.card, hit.score) for hit in found.hits),
-            neighbours=tuple(map(self._node, found.neighbours)),
+            hits=tuple(self._node(hit.card, since, hit.score) for hit in found.hits),
+            neighbours=tuple(self._node(card, since) for card in found.neighbours),
             edges=tuple(map(_edge, found.edges)),
         )
 
@@ -51,14 +52,25 @@ class Browser:
         if page is None:
             raise NotFound(f"there is no node {name!r}; `moot graph QUERY` shows ids, such as 3f9c01d27be4_C2")
         far = graph.read(self.sql, [edge.source if edge.target == ref else edge.target for edge in page.edges])
+        since = self._overruled([each.card for each in (page, *far)])
         return knowledge.Entry(
-            node=self._node(page.card),
+            node=self._node(page.card, since),
             body=page.body,
-            neighbours=tuple(self._node(each.card) for each in far),
+            neighbours=tuple(self._node(each.card, since) for each in far),
             edges=tuple(map(_edge, page.edges)),
         )
 
-    def _node(self, card: Card, score: float | None = None) -> knowledge.Node:
+    def _overruled(self, cards: list[Card]) -> dict[Ref, str | None]:
+        """Each is held against the later campaigns of its own scope."""
+        pages = graph.read(self.sql, [card.ref for card in cards if recall.matters(card)])
+        found: dict[Ref, str | None] = {}
+        for scope in {page.card.scope for page in pages}:
+            found |= hindsight.overruled(
+                self.sql, scope, [page for page in pages if page.card.scope == scope], None, ""
+            )
+        return found
+
+    def _node(self, card: Card, since: dict[Ref, str | None], score: float | None = None) -> knowledge.Node:
         return knowledge.Node(
             id=recall.name(card.ref, ""),
             campaign=card.ref.campaign_id,
@@ -69,7 +81,7 @@ class Browser:
             author=card.author,
             status=card.status,
             grade=card.grade,
-            standing=recall.standing(card, card.grade),
+            standing=since.get(card.ref) or recall.standing(card, card.grade),
             created_at=card.created_at,
             score=score,
         )

@@ -37,10 +37,10 @@ class Dispatcher:
         with _best_effort():
             self._advance(campaign_id, cause).apply_async()
 
-    def barrier(self, tickets: list[Ticket]) -> None:
-        """Opens one chord for turns that were added together. Its callback is the campaign's next advance."""
+    def barrier(self, tickets: list[Ticket], size: int) -> None:
+        """Opens one chord for `size` turns that were added together. Its callback is the campaign's next advance."""
         with _best_effort():
-            self.app.backend.set_chord_size(tickets[0].chord_id, len(tickets))
+            self.app.backend.set_chord_size(tickets[0].chord_id, size)
         self.send(tickets)
 
     def send(self, tickets: list[Ticket]) -> None:

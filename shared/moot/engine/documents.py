@@ -1,5 +1,6 @@
 """Builds the campaign document from the record."""
 
+from dataclasses import replace
 from typing import Any
 
 from moot import document as views
@@ -64,7 +65,7 @@ def document(sql: Sql, owner: str, campaign_id: str) -> Campaign:
         question=papers.spec.question,
         reason=outcome.reason if outcome else obstacle(sql, row),
         waiting=outcome.waiting if outcome else None,
-        members=tuple(_member(record, name) for name in papers.spec.names),
+        members=tuple(_member(replace(record, spec=papers.spec), name) for name in papers.spec.names),
         phases=tuple(
             PhaseView(
                 number=phase.number,

@@ -120,9 +120,7 @@ class Reader:
         """What comes from an earlier campaign is held against all that has been found since."""
         here, content = self.row.id, self.project and self.project.content
         pages = self.pages([card.ref for card in cards if card.ref.campaign_id != here])
-        matters = {matter for page in pages for matter in recall.matters(page.card)}
-        verdicts = hindsight.verdicts(self.sql, self.row.scope or "", matters, self.visible) if matters else {}
-        since = {page.card.ref: recall.overruled(page.card, page.edges, verdicts, here) for page in pages}
+        since = hindsight.overruled(self.sql, self.row.scope or "", pages, self.visible, here)
         regraded = self._regraded(pages)
         return [
             recall.shown(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from moot import celery_app
@@ -69,7 +70,17 @@ class Locked:
         self.emit("campaign.state", state=state, reason=reason)
 
     def send(self, tickets: list[Ticket]) -> None:
-        self.afterwards.append(lambda: self.dispatch.send(tickets))
+        self.afterwards.append(partial(self.dispatch.send, self._first_in_line(tickets)))
+
+    def barrier(self, tickets: list[Ticket]) -> None:
+        self.afterwards.append(partial(self.dispatch.barrier, self._first_in_line(tickets), len(tickets)))
+
+    def _first_in_line(self, tickets: list[Ticket]) -> list[Ticket]:
+        """The rest wait for room unsent. Hundreds that were sent only to be parked would starve the turns at work."""
+        room = self.row.max_parallel or len(tickets)
+        if tickets[room:]:
+            turns.line_up(self.sql, [ticket.id for ticket in tickets[room:]])
+        return tickets[:room]
 
     def request_advance(self) -> None:
         campaigns.expect_advance(self.sql, self.row.id)

@@ -28,6 +28,8 @@ def _addressee(session: Session, written: str | None) -> str | None:
         return None
     names = seats.everyone(session.record)
     found = [name for name in names if name.lower() == written.lower()] or session.record.spec.called(written)
+    if not found and written.lower() == "chair":
+        found = [session.record.spec.chair_name]
     if len(found) > 1:
         raise BadInput(f"{written} sits as {' and '.join(found)}; give one of those names")
     if not found:

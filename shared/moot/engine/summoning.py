@@ -29,7 +29,7 @@ def summon(locked: Locked, record: Record, phase: str, errands: list[Errand], *,
     chord_id = f"{row.id}-{row.phase}" if first else f"{row.id}-{row.phase}-at-{row.posts}"
     tickets = turns.add(locked.sql, row, chord_id, summoned, errands)
     row.open_turns += len(tickets)
-    locked.afterwards.append(lambda: locked.dispatch.barrier(tickets))
+    locked.barrier(tickets)
     for errand, ticket in zip(errands, tickets, strict=True):
         task = errand.terms.task if errand.terms else None
         sizes = {"raw_chars": errand.raw_chars, "sent_chars": errand.prompt.chars}

@@ -313,6 +313,8 @@ def add_decision(sql: Sql, row: CampaignRow, decision: Decision) -> None:
 def setting(sql: Sql, row: CampaignRow, papers: Papers) -> Record:
     """The part of the record that never changes."""
     spec, seats = papers.spec, papers.seating.seats if papers.seating else ()
+    if row.scope is None and spec.graph.enabled:  # it has no nodes for a digest to point to
+        spec = spec.model_copy(update={"graph": spec.graph.model_copy(update={"enabled": False})})
     return Record(
         id=row.id,
         spec=spec,

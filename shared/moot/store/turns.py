@@ -235,6 +235,12 @@ def park_if_crowded(sql: Sql, row: CampaignRow, turn_id: str) -> bool:
     )
 
 
+def line_up(sql: Sql, turn_ids: list[str]) -> None:
+    sql.run(
+        "UPDATE turns SET state = 'waiting', waits_for = 'room', due_at = NULL WHERE id = ANY(%(ids)s)", ids=turn_ids
+    )
+
+
 def wake_for_room(sql: Sql, row: CampaignRow) -> list[Ticket]:
     """The oldest, as many as there is room for."""
     rows = sql.all(

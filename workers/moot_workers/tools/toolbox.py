@@ -145,7 +145,8 @@ class Toolbox:
 
     def _use(self, call: ToolCall) -> Output:
         if call.name not in self.names:
-            raise Unusable(f"there is no tool {call.name[:100]!r}; {suggest(call.name[:100], self.names)}")
+            missing = f"there is no tool {call.name[:100]!r} (your answer goes in your text, not in a call)"
+            raise Unusable(f"{missing}; {suggest(call.name[:100], self.names)}")
         tool = parsed(call)
         project = self.commands.project
         match tool:

@@ -44,7 +44,9 @@ class Debating(Manner):
         with journal.runtime.database.begin() as sql:
             row = campaigns.get(sql, lease.campaign_id)
             self.record = campaigns.setting(sql, row, campaigns.papers(sql, row.id))
+            self._take_published()
             stored.catch_up(sql, row.id, self.record.floor, row.posts)
+        self.ear.posts.update(enumerate(self.floor.posts, 1))  # so that the next turn need not parse them again
         self.form = moves.form(self.record, self.member, self.terms)
         self.concealer = Concealer(self.record.spec.question) if self.member == seats.advocate(self.record) else None
         self.listened = 0  # how many posts there were when it last listened

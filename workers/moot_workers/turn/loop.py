@@ -33,6 +33,7 @@ log = logging.getLogger(__name__)
 
 LEAST_OUTPUT = 256
 MAX_PAUSES = 8
+MAX_ASTRAY = 3
 SUSPECT_DEATHS, FATAL_DEATHS = 2, 5
 BAD_STOPS = {
     "truncated": "the answer was cut off at the output limit; give a shorter one",
@@ -159,6 +160,8 @@ class Turn:
         if talk.results and not talk.told:
             if len(talk.results) >= limits.tool_calls:
                 self._tell("limit", f"it reached the limit of {count(limits.tool_calls, 'tool call')}")
+            elif self._astray():
+                self._tell("limit", "it keeps calling tools that do not exist")
             elif written >= limits.output_tokens // 2:
                 self._tell("limit", f"it used half of the turn's {limits.output_tokens:,} output tokens")
         if talk.begun:
@@ -177,6 +180,11 @@ class Turn:
             self.manner.listen()
         output = min(talk.call_output, limits.output_tokens - written)
         return calling.attempt(self.journal, talk, self.manner, self.endpoint, output)
+
+    def _astray(self) -> bool:
+        """Some models give their answer to a tool of their own invention, for as long as they may call tools."""
+        known, last = {tool.name for tool in self.talk.tools}, self.talk.replies[-MAX_ASTRAY:]
+        return sum(bool(r.calls) and known.isdisjoint(call.name for call in r.calls) for r in last) == MAX_ASTRAY
 
     def _tell(self, why: str, reason: str) -> None:
         text = "Answer now, with one JSON object in the schema and no more tool calls."

@@ -59,7 +59,9 @@ def challenge(record: Record, member: str, act: forms.Challenge) -> Iterator[Pos
     floor = record.floor
     case = floor.cases.get(reference(act.target))
     targets = [*record.spec.debaters, *floor.helpers]
-    target = case.claim.by if case else seats.named(act.target, targets, "a claim's id, a debater or a helper")
+    target = (
+        case.claim.by if case else seats.addressed(record, act.target, targets, "a claim's id, a debater or a helper")
+    )
     if case and case.withdrawn:
         raise Unusable(f"{case.claim.id} was {case.withdrawn}, so there is nothing left to challenge")
     if target == member:
@@ -170,7 +172,7 @@ def tell(
     name = note_id(floor)
 
     def addressee(written: str) -> str | None:
-        found = seats.named(written, [*seats.everyone(record), EVERYONE])
+        found = seats.addressed(record, written, [*seats.everyone(record), EVERYONE])
         return None if found == EVERYONE else floor.heir(found)
 
     match act:

@@ -3,9 +3,9 @@
 The docstrings and descriptions are shown to the models.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints
 
 from moot.protocol.answer import MAX_CLAIMS, Check, Lines, Part
 from moot.protocol.debate.posts import Demand
@@ -17,6 +17,22 @@ Remark = Annotated[str, StringConstraints(strip_whitespace=True, max_length=20_0
 Words = Annotated[Remark, StringConstraints(min_length=1)]
 Statement = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)]
 Long = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200_000)]
+
+
+def _share(written: Any) -> float | None:
+    """Nothing is decided by a confidence, so one that cannot be read is dropped, and its claim is kept."""
+    text = str(written).strip()
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        return None
+    if text.endswith("%") or number > 10:  # 8 may be out of ten, or of a hundred
+        number /= 100
+    return number if 0 <= number <= 1 else None
+
+
+def _past(written: Any) -> Any:
+    return f"{written}ed" if written in ("accept", "reject") else written
 
 
 class Source(Part):
@@ -34,7 +50,7 @@ class MakeClaim(Backed):
     """Put one fact or judgement that the answer may depend on before the council. Moot grades its evidence."""
 
     statement: Statement = Field(min_length=1, description="One sentence that stands on its own.")
-    confidence: float | None = Field(default=None, ge=0, le=1, description="From 0 to 1.")
+    confidence: Annotated[float | None, BeforeValidator(_share)] = Field(default=None, description="From 0 to 1.")
 
 
 class Challenge(Part):
@@ -61,7 +77,7 @@ class Resolve(Part):
     """Judge the answer to a challenge of yours. Rejecting it disputes the claim, and allows one more answer."""
 
     challenge_id: Title
-    outcome: Annotated[Literal["accepted", "rejected"], AnyCase]
+    outcome: Annotated[Literal["accepted", "rejected"], BeforeValidator(_past), AnyCase]
     note: Remark = ""
 
 
@@ -178,6 +194,8 @@ class Work(Reply):
 
 class Assignment(AddStep):
     """One item of the work plan."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)  # chairs number their steps
 
     id: Title = Field(description="A short label, for depends_on.")
 

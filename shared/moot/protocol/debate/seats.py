@@ -50,6 +50,16 @@ def named(written: str, names: Iterable[str], what: str = "a member") -> str:
     raise Unusable(f"{written[:60]!r} is not {what}; {suggest(written[:60], known.values())}")
 
 
+def addressed(record: Record, written: str, names: Iterable[str], what: str = "a member") -> str:
+    """By its name, or by a seat or role that it alone has. Never by its model, which an alias is there to hide."""
+    spec, word = record.spec, written.strip(" @").lower().removeprefix("the ")
+    if word and word not in map(str.lower, everyone(record)):
+        posts = {name: (each.seat, (each.role or "").lower()) for name, each in spec.roster.items()}
+        holders = [spec.chair_name] if word == "chair" else [name for name, own in posts.items() if word in own]
+        written = holders[0] if len(holders) == 1 else written
+    return named(written, names, what)
+
+
 def seat(record: Record, member: str) -> Seat:
     if (job := record.floor.helpers.get(member)) and (helper := job.task.helper):
         return seat(record, helper.like).model_copy(update={"name": member, "role": helper.role})

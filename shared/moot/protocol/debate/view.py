@@ -14,12 +14,30 @@ from moot.protocol.record import Record
 
 Item = dict[str, Any]
 SUMMARY = 300
+LEAST_SHARED = 80  # characters; a shorter text is repeated
 
 
 def lines(items: Iterable[Item]) -> str:
-    return "\n".join(
-        orjson.dumps({k: v for k, v in item.items() if v not in (None, "", (), [])}).decode() for item in items
-    )
+    """One script often backs several claims. Its text, and its output, stand only with the first of them."""
+    first_seen: dict[str, str] = {}
+
+    def once(text: str, name: str) -> str | Item:
+        first = first_seen.setdefault(text, name)
+        return text if first == name or len(text) < LEAST_SHARED else {"same_as_in": first}
+
+    def exhibit(shown: Item, name: str) -> Item:
+        if "files" in shown:
+            shown = shown | {"files": {path: once(text, name) for path, text in shown["files"].items()}}
+        if "rerun" in shown:
+            shown = shown | {"rerun": shown["rerun"] | {"output": once(shown["rerun"]["output"], name)}}
+        return shown
+
+    def line(item: Item) -> str:
+        if "evidence" in item:
+            item = item | {"evidence": [exhibit(each, item["id"]) for each in item["evidence"]]}
+        return orjson.dumps({k: v for k, v in item.items() if v not in (None, "", (), [])}).decode()
+
+    return "\n".join(map(line, items))
 
 
 def gist(text: str, width: int = SUMMARY) -> str:

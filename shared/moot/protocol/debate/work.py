@@ -38,7 +38,7 @@ def ordered(record: Record, assignments: Sequence[forms.AddStep]) -> list[forms.
     graph = {}
     for label, each in labelled.items():
         if each.assignee:
-            seats.named(each.assignee, record.spec.debaters, "a debater")
+            seats.addressed(record, each.assignee, record.spec.debaters, "a debater")
         needed = [reference(written) for written in each.depends_on]
         if unknown := [name for name in needed if name not in labelled and name not in earlier]:
             raise Unusable(f"{each.title!r} depends on {unknown[0][:40]!r}, which is not an assignment")
@@ -62,7 +62,9 @@ def assign(record: Record, member: str, assignments: Sequence[forms.AddStep]) ->
             floor,
             kind="assignment",
             by=member,
-            to=seats.named(each.assignee, debaters) if each.assignee else min(debaters, key=busy.__getitem__),
+            to=seats.addressed(record, each.assignee, debaters)
+            if each.assignee
+            else min(debaters, key=busy.__getitem__),
             title=each.title,
             instructions=each.instructions,
             depends_on=tuple(dict.fromkeys(ids.get(reference(name), reference(name)) for name in each.depends_on)),
@@ -94,7 +96,7 @@ def request(
     if len(floor.of_kind(*REQUESTS)) >= spec.debate.max_requests:
         raise Unusable(f"the council has used its {count(spec.debate.max_requests, 'request')}")
     others = [name for name in (spec.debaters if isinstance(act, forms.Delegate) else spec.names) if name != member]
-    to = seats.named(act.to, others, "another seated member that can take this")
+    to = seats.addressed(record, act.to, others, "another seated member that can take this")
     if isinstance(act, forms.Delegate):
         yield _task(floor, kind="delegation", by=member, to=to, title=act.title, instructions=act.instructions)
     else:
@@ -138,7 +140,7 @@ def convene(record: Record, member: str, serving: str | None, act: forms.Convene
     _free_to_ask(floor, serving)
     if len(floor.of_kind("council")) >= spec.spawn.max_councils:
         raise Unusable(f"the council has used its {count(spec.spawn.max_councils, 'sub-council')}")
-    chosen = {seats.named(name, spec.debaters, "a debater") for name in act.members or spec.debaters}
+    chosen = {seats.addressed(record, name, spec.debaters, "a debater") for name in act.members or spec.debaters}
     if distinct(seats.seat(record, name).profile.resolved for name in chosen) < QUORUM:
         raise Unusable(f"a sub-council needs members on {QUORUM} distinct models; add another")
     yield _task(

@@ -5,6 +5,7 @@ Whatever Moot vouches for, such as a grade, stands in the label or before the co
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 from typing import NamedTuple
 
 from moot.document import Campaign
@@ -17,6 +18,7 @@ from moot.text import count, one_line
 from moot_services.cli.progress import GRADE_STYLES
 
 GIST = 300  # characters of a model's words; `moot export --json` has them whole
+LONG_RUN = 5  # claims in a row that are given as a range
 DEMANDS = {
     "proof": "demands proof of",
     "counterexample": "has a counterexample to",
@@ -35,6 +37,16 @@ class Line(NamedTuple):
 
 def _saying(who: str, words: str, width: int = GIST) -> str:
     return f"{who}: {one_line(words, width)}" if words.strip() else who
+
+
+def _listed(claims: Iterable[tuple[str, str]]) -> str:
+    """Ids, each with its remark. A long run with one remark becomes a range."""
+    numbered = sorted((int(name[1:]), remark) for name, remark in claims)
+    parts = []
+    for (_, remark), pairs in groupby(enumerate(numbered), lambda pair: (pair[1][0] - pair[0], pair[1][1])):
+        run = [f"C{number}" for _, (number, _) in pairs]
+        parts += [f"{run[0]} to {run[-1]}{remark}"] if len(run) >= LONG_RUN else [name + remark for name in run]
+    return ", ".join(parts)
 
 
 def take(floor: Floor, post: Post) -> list[Line]:
@@ -151,8 +163,8 @@ def _note(post: posts.Note | posts.Artifact | posts.Hold) -> Line:
 
 
 def _position(post: posts.Position) -> Iterator[Line]:
-    endorsed = [stance.claim_id for stance in post.stances if stance.stance == "endorse"]
-    who = f"{post.by} endorses {', '.join(endorsed) or 'nothing'}" if post.stances else post.by
+    endorsed = _listed((stance.claim_id, "") for stance in post.stances if stance.stance == "endorse")
+    who = f"{post.by} endorses {endorsed or 'nothing'}" if post.stances else post.by
     yield Line("position", _saying(who, "" if post.batch else post.conclusion), "cyan")
     for stance in post.stances:
         if stance.stance == "object":
@@ -186,9 +198,9 @@ def tally(floor: Floor, counts: Iterable[posts.Count], debaters: int) -> Iterato
         case = floor.cases[each.claim_id]
         failed = ", but its check failed" if floor.finding(case).grade == "contradicted" else ""
         about = case.withdrawn or f"{len(each.endorse)} of {debaters}{failed}"
-        groups[each.agreement].append(f"{each.claim_id} ({about})")
+        groups[each.agreement].append((each.claim_id, f" ({about})"))
     for agreement, claims in sorted(groups.items()):
-        yield Line("tally", f"{agreement}: {', '.join(claims)}", AGREEMENT_STYLES.get(agreement))
+        yield Line("tally", f"{agreement}: {_listed(claims)}", AGREEMENT_STYLES.get(agreement))
 
 
 def standing(campaign: Campaign) -> list[str]:
@@ -199,7 +211,11 @@ def standing(campaign: Campaign) -> list[str]:
     for job in campaign.debate.tasks:
         task, state = job.task, "waiting" if job.state == "submitted" else job.state
         who = f"sub-council {job.worker}" if task.kind == "council" else task.to
-        rows += [] if task.kind == "look" else [(state, f"{task.id}, {who}", task.title)]
+        rows += (
+            []
+            if task.kind == "look"
+            else [(state, f"{task.id}, {who}", task.instructions if task.helper else task.title)]
+        )
     rows += [(c.grade, f"{c.id}, {c.member}, {c.status}", c.statement) for c in campaign.claims]
     for thread in campaign.debate.challenges:
         raised = thread.challenge

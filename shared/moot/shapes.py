@@ -1,6 +1,7 @@
 """Base classes for Moot's data, and plain-language reports of what is wrong with some."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -44,5 +45,6 @@ def explain(errors: Iterable[Mapping[str, Any]]) -> str:
         key = ".".join(str(part) for part in error["loc"])
         reason = error["msg"].removeprefix("Value error, ").replace(" after validation", "").replace("Tuple", "List")
         reason = reason.replace("String should have at least 1 character", "must not be empty")
+        reason = re.sub(r"Input should be a valid dictionary.*", "must be a table of settings", reason)
         reasons.append(f"{key}: {reason}" if key else reason)
     return "; ".join(reasons[:10]) + (f"; and {len(reasons) - 10} more" if len(reasons) > 10 else "")

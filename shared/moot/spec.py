@@ -1,5 +1,6 @@
 """What a campaign is asked to do: the API's request body, and the fields of a `--config` file."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from fractions import Fraction
@@ -250,7 +251,7 @@ class Spec(Strict):
             raise ValueError(f"the chair {self.chair!r} is an overseer; choose a debater")
         if sum(member.seat == "writer" for member in self.members) > 1:
             raise ValueError("a debate has one writer at most")
-        if taken := [name for name in self.names if name.lower() in (HUMAN, MOOT.lower(), EVERYONE)]:
+        if taken := [name for name in self.names if re.fullmatch(rf"(?i){HUMAN}|{MOOT}|{EVERYONE}|[CXTN]\d+", name)]:
             raise ValueError(f"a member cannot be named {taken[0]!r}; rename it")
         if self.rounds != Rounds():
             raise ValueError("`rounds` is for planning; a debate has debate.rounds and debate.converge_rounds")

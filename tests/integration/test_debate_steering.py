@@ -65,7 +65,7 @@ def test_a_hold_stops_a_member_or_a_helper_before_its_next_tool_call(moot):
     reach(moot, campaign, "turn.waiting", member="Alder", waits_for="task")
     held = moot.client.get(campaign.id)
     assert (held.state, held.debate.held, notes(held)) == ("running", ("Birch", "reader"), [])
-    assert held.reason.startswith("Held by you")
+    assert "until you release" in held.reason
 
     moot.client.act(campaign.id, actions.Release(member="reader"))
     reach(moot, campaign, "member.left", member_id="reader")

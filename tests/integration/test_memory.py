@@ -125,6 +125,7 @@ def test_what_a_later_campaign_undoes_is_not_true_by_any_route(moot, word):
         f"IN DOUBT: it rests on what was refuted as {second}_C1",
         f"SUPERSEDED by {third}_D, a later answer to the same question",
     ]
+    assert moot.client.node(names[0]).node.standing == read[names[0]]["standing"]
     assert f"{second}_Q refutes {first}_C2 (in one member's opinion)" in read[names[1]]["edges"]
     assert found(ask.results[2])[names[0]]["standing"] == read[names[0]]["standing"]
     assert known(ask)[f"The {word} is fast."]["standing"].startswith("NOT TRUE")
@@ -331,7 +332,9 @@ def evidenced(name):
 def defended(ask):
     def defence(name):
         evidence = [{"source": "calc.py", "quote": marks(f"e{name}")}]
-        return debates.response(name, argument=marks(f"r{name}", 60), evidence=evidence)
+        return debates.response(
+            name, "concede" if name == "X3" else "defend", argument=marks(f"r{name}", 60), evidence=evidence
+        )
 
     return work(responses=[defence(name) for name in debates.ids(ask, "Answer the challenges")])
 
@@ -346,7 +349,7 @@ def test_a_debates_digest_loses_nothing(moot):
                 for n in range(2, 9)
             ),
         ]
-        objections = [debates.challenge(f"C{n}", marks(f"x{n}", 60), "clarification") for n in (1, 2)]
+        objections = [debates.challenge(f"C{n}", marks(f"x{n}", 60), "clarification") for n in (1, 2, 3)]
         moot.argue(
             plan=debates.plan(("a", "Alder"), ("b", "Birch", "a"), ("c", "Cedar", "b")),
             assignment_Alder=work(claims=first),
@@ -354,17 +357,20 @@ def test_a_debates_digest_loses_nothing(moot):
             assignment_Cedar=reading_all(lambda ask: work()) if enabled else work(),
             challenge_Birch=[work(challenges=objections)],
             answer=reading_all(defended) if enabled else defended,
+            position=lambda ask: (
+                debates.position(ask, objects=["C4"]) if debates.member(ask) == "Birch" else debates.position(ask)
+            ),
         )
-        settings = {"devils_advocate": False, "skip_unchanged": False}
+        settings = {"devils_advocate": False, "skip_unchanged": False, "consensus": 1}
         campaign = moot.debate(project=True, graph={"enabled": enabled, "digest_chars": 500}, debate=settings)
         assert campaign.state == "signed"
-        judging = [ask for ask in moot.models.asks if debates.move(ask) != "cosign"]  # a signer judges only the text
-        return campaign, seen_by_turn(judging, lambda ask: (debates.move(ask), debates.member(ask)))
+        return campaign, seen_by_turn(
+            moot.models.asks, lambda ask: (debates.move(ask), debates.member(ask), debates.task(ask))
+        )
 
     (_, raw), (campaign, digest) = run(False), run(True)
-    assert {"mark-c1_script", "mark-c1_output", "mark-q8", "mark-x1", "mark-rX2", "mark-eX1"} <= raw[
-        "position", "Cedar"
-    ]
+    *_, again = (marks for turn, marks in raw.items() if turn[:2] == ("position", "Cedar"))
+    assert {"mark-c1_script", "mark-c1_output", "mark-q8", "mark-x1", "mark-rX2", "mark-eX1", "mark-x3"} <= again
     assert {turn: marks - digest[turn] for turn, marks in raw.items() if marks - digest[turn]} == {}
     saved = [event for event in moot.events(campaign, "context.saved") if event["task"] == "T3"]
     assert saved[0]["sent_chars"] < saved[0]["raw_chars"] / 2

@@ -97,7 +97,7 @@ class Model:
             return "no such target"
         if claim and claim.out:
             return "withdrawn"
-        if to == by:
+        if self.heir(to) == by:
             return "own work"
         if any(claim or (each.to, each.objection) == (to, act.objection) for each in own):
             return "challenged already"

@@ -43,7 +43,7 @@ def obstacle(sql: Sql, row: CampaignRow) -> str | None:
         return f"Waiting for a worker that has {', and one that has '.join(map(routing.describe, queues))}. {KEY_HINT}"
     if row.posts and (waits := turns.idle(sql, row.parent or row.id)):
         if "hold" in waits:
-            return f"Held by you. Let it go on with `moot release {row.id}`."
+            return "Nothing can go on until you release a member."
         if row.parent:
             return f"Waiting for your decision on its parent, {row.parent}."
     if (

@@ -64,7 +64,7 @@ def challenge(record: Record, member: str, act: forms.Challenge) -> Iterator[Pos
     )
     if case and case.withdrawn:
         raise Unusable(f"{case.claim.id} was {case.withdrawn}, so there is nothing left to challenge")
-    if target == member:
+    if floor.heir(target) == member:
         raise Unusable("you cannot challenge your own work; make a claim that corrects it")
     for thread in case.threads if case else floor.live:
         earlier = thread.challenge

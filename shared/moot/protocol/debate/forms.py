@@ -5,7 +5,7 @@ The docstrings and descriptions are shown to the models.
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints
 
 from moot.protocol.answer import MAX_CLAIMS, Check, Lines, Part
 from moot.protocol.debate.posts import Demand
@@ -33,6 +33,9 @@ def _share(written: Any) -> float | None:
 
 def _past(written: Any) -> Any:
     return f"{written}ed" if written in ("accept", "reject") else written
+
+
+Unfilled = Annotated[Remark, AfterValidator(lambda text: "" if text.lower() in ("n/a", "null", "-") else text)]
 
 
 class Source(Part):
@@ -263,8 +266,8 @@ class Chapter(Part):
 class Signature(Part):
     reason: Remark = ""
     action: Annotated[Literal["sign", "amend", "block"], AnyCase]
-    passage: Remark = Field(default="", description="To amend: the scribe's words to replace, copied exactly.")
-    replacement: Remark = ""
+    passage: Unfilled = Field(default="", description="To amend: the scribe's words to replace, copied exactly.")
+    replacement: Unfilled = ""
     claim_id: Word = Field(default="", description="To block: the claim that the text misrepresents.")
     new_facts: NewFacts = Field(
         default=(), description="With amend or block: sentences, copied, that the record does not support."

@@ -115,7 +115,7 @@ def guidance(view: View, since: int = 0) -> list[Passage]:
 
 class Briefing:
     """`raw` shows everything in full. Otherwise a turn with tools gets a digest, and fetches what it needs; a single
-    call gets in full only what it must judge."""
+    call, which cannot, gets every claim, challenge and piece of evidence in full, and the work in brief."""
 
     def __init__(self, record: Record, member: str, terms: Terms, *, raw: bool) -> None:
         self.record, self.floor, self.member, self.terms, self.raw = record, record.floor, member, terms, raw
@@ -193,9 +193,7 @@ class Briefing:
             yield Passage(title="The text", text=state.draft.text, weight="essential")
             yield from self._earlier_signatures(state)
             yield from self._inbox()
-            if self.raw:
-                yield from self._argument()
-            elif self.record.spec.report:  # a report draws on the work itself, so its signers must see that too
+            if self.record.spec.report:  # a report draws on the work itself, so its signers must see that too
                 yield from self._work(detail=True)
             return
         yield from self._argument()
@@ -211,8 +209,10 @@ class Briefing:
             cases = [floor.cases[name] for name in answered]
             yield from _listed("Claims on which your challenge was answered", self._claims(cases, full=True))
         if not terms.claims or not terms.part:  # a debater concludes with its first batch, and only judges the others
-            yield from _listed("Claims", self._claims(floor.standing, full=self.raw or terms.move != "position"))
-            yield from _listed("Withdrawn claims", self._claims(list(floor.cases.values()), full=self.raw))
+            batched = tally.to_judge(floor) if terms.claims and not self.raw else []
+            yield from _listed("Claims that are put to you in another call", self._claims(batched, full=False))
+            yield from _listed("Claims", self._claims(floor.standing, full=True))
+            yield from _listed("Withdrawn claims", self._claims(list(floor.cases.values()), full=True))
         general = [view.thread(thread, full=True) for thread in floor.threads.values() if not thread.claim]
         yield from _listed("Challenges to a member's work as a whole", self._new(general))
         yield from self._inbox()

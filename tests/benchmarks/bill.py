@@ -142,6 +142,7 @@ def campaign(moot, sources, workload, levers):
         "prompt_cache": "caching" in levers,
         "reuse_checks": bool(levers),
     }
+    fields["graph"]["council_recall"] = False
     if workload.kind == "debate":
         fields["debate"] = {"light_moves": "light moves" in levers, "skip_unchanged": "skipping" in levers}
     spec = Spec.model_validate({**fields, **workload.settings, "budget": {"usd": 1000, "tokens": 10**9}})
@@ -168,7 +169,7 @@ def campaign(moot, sources, workload, levers):
     run = Run(calls, seating.cost, outcome, clock.now / 60, list(audit(moot, done, calls)))
     if not seating.cost.low <= run.cost <= seating.cost.high:
         run.problems.append(f"the bill of ${run.cost:.2f} is outside the dry run's range")
-    moot.client.delete(done.id)  # or the next campaign would recall it, and reuse its checks
+    moot.sql("DELETE FROM reruns")  # each run stands alone: it neither recalls another nor reuses its checks
     return run
 
 
@@ -193,8 +194,8 @@ def audit(moot, done, calls):
             if not math.isclose(kept[name], value, abs_tol=1e-6):
                 yield f"{where} has {name} = {kept[name]}, and the stand-in billed {value}"
     for turn in (turn for phase in done.phases for turn in phase.turns):
-        if turn.result.failure or turn.result.set_aside:
-            yield f"a turn of {turn.member} did not go as scripted: {turn.result.failure or turn.result.set_aside[0].reason}"
+        if fault := turn.result.failure or [each.reason for each in turn.result.set_aside]:
+            yield f"a turn of {turn.member} did not go as scripted: {fault}"
     for call in calls:
         if failed := [result for result in call.ask.results[-1:] if result.startswith(("Error", "Not "))]:
             yield f"a tool call failed: {failed[0][:200]}"

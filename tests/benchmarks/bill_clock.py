@@ -1,4 +1,4 @@
-"""Simulated time, so that caches expire and members hear each other as they would if calls took as long as real ones."""
+"""Simulated time: caches expire, and members hear each other, as if calls took as long as real ones."""
 
 import heapq
 import json

@@ -21,10 +21,11 @@ from moot_workers.worker import Worker
 LEAST_CONTEXT = 8000  # the charter, the schema, the tools and room to answer take half of this
 LEAST_FOR_DEBATER = 16_000  # the same, with a debater's many tools
 
-# The calls in a turn and the tokens in a call, at each end of the cost range. They are rough: the cap is what binds.
-SHORT_TURN = 2, Tokens(input=6_000, cache_read=3_000, output=500)
-LONG_TURN = 12, Tokens(input=40_000, cache_read=32_000, output=1_200)
-SHORT_CALL, LONG_CALL = (1, Tokens(input=2_000, output=200)), (1, Tokens(input=30_000, output=4_000))
+# The calls in a turn and the tokens in a call, as a campaign's averages at each end of the cost range. A recorded
+# campaign of capable models averaged 2.7 calls a turn, of 23,000 tokens in and 1,000 out. The cap is what binds.
+SHORT_TURN = 3, Tokens(input=10_000, cache_read=7_000, cache_write=3_000, output=400)
+LONG_TURN = 8, Tokens(input=30_000, cache_read=24_000, cache_write=6_000, output=1_000)
+SHORT_CALL, LONG_CALL = (1, Tokens(input=4_000, output=300)), (1, Tokens(input=25_000, output=2_500))
 LIGHT_CHOICES = 3
 
 

@@ -6,7 +6,7 @@ turn took 1 to 3 calls, with one such result and one probe. A debate's turns are
 challenged, disputed and amended is assumed.
 
 Where a prompt abridges, the member spends one more call on `graph_read`. It fetches all that its task builds on, and
-a third of the rest.
+a third of the rest. If that is too long for one result, it recalls the remainder beside its next tool call.
 """
 
 import json
@@ -141,6 +141,8 @@ class Members:
         if ask.replies >= len(batches):
             return say(**answer)
         calls = batches[ask.replies]
+        if cut := re.search(r'recall\(ref="(\w+)", offset=(\d+)\) has the rest]$', "".join(ask.results[-1:])):
+            calls = [*calls, ("recall", {"ref": cut[1], "offset": int(cut[2])})]
         if ask.replies == len(batches) - 1:
             news = [item["id"] for item in debates.items(ask, "New on the board, in brief")]
             if wanted := [name for name in dict.fromkeys(news) if name not in abridged][::3]:

@@ -127,21 +127,21 @@ def second_round(moot, settings=None, **lines):
     return members
 
 
-def test_only_the_debater_with_an_answer_to_judge_is_asked_again(moot):
-    assert second_round(moot, answer=defend) == {"Birch"}
+def test_an_answer_is_news_to_all_but_its_author(moot):
+    assert second_round(moot, answer=defend) == {"Birch", "Cedar"}
 
 
 def test_nobody_is_skipped_with_skipping_off(moot):
     assert second_round(moot, {"skip_unchanged": False}, answer=defend) == {"Alder", "Birch", "Cedar"}
 
 
-def test_a_new_claim_is_news_to_all_but_its_author(moot):
+def test_a_debaters_own_new_claim_is_no_news_to_it(moot):
     claiming = work(responses=[response("X1")], claims=[{"statement": "It cannot overflow."}])
     assert second_round(moot, answer=claiming) == {"Birch", "Cedar"}
 
 
 def test_a_debater_whose_turn_failed_is_asked_again(moot):
-    assert second_round(moot, answer=defend, challenge_Cedar=[Say(status=400)]) == {"Birch", "Cedar"}
+    assert second_round(moot, answer=defend, challenge_Alder=[Say(status=400)]) == {"Alder", "Birch", "Cedar"}
 
 
 def test_positions_end_once_nobody_has_a_new_reason_to_read(moot):

@@ -19,6 +19,7 @@ CREATE TABLE graph_nodes (
     grade TEXT,
     confidence DOUBLE PRECISION,
     data JSON NOT NULL,
+    matter TEXT,
     body BYTEA NOT NULL,
     length INTEGER NOT NULL,
     words BYTEA NOT NULL,
@@ -28,7 +29,7 @@ CREATE TABLE graph_nodes (
 );
 CREATE INDEX graph_nodes_by_scope ON graph_nodes (scope);
 CREATE INDEX graph_entities ON graph_nodes (key, id, scope, campaign_id) WHERE type = 'entity';
-CREATE INDEX graph_matters ON graph_nodes ((data ->> 'matter')) WHERE type IN ('claim', 'decision');
+CREATE INDEX graph_matters ON graph_nodes (matter) WHERE matter IS NOT NULL;
 
 CREATE TABLE graph_edges (
     source_campaign TEXT NOT NULL,

@@ -56,7 +56,7 @@ def test_a_postgres_outage_longer_than_a_lease_causes_no_takeover(rig, expected)
     script = rig.models.script
     rig.models.script = lambda ask: (rig.council if "case-" in ask.prompt else script)(ask)
     until(lambda: rig.sql("SELECT count(*) FROM turns WHERE state <> 'settled'") == [(2,)], "the others to settle")
-    busy = rig.submit()
+    busy = rig.submit(graph={"council_recall": False})
     until(lambda: rig.sql("SELECT 1 FROM sandboxes WHERE turn_id = %s", f"{busy.id}-1-0"), "the command")
     until(lambda: rig.sql("SELECT count(*) FROM turns WHERE state <> 'settled'") == [(3,)], "the others to settle")
     with rig.outage("postgres", signal.SIGINT):

@@ -120,7 +120,7 @@ def test_a_turn_in_flight_survives_an_upgrade_that_changes_its_prompts_and_tools
     for path, before, after in (
         ("shared/moot/protocol/planning/templates/system.jinja", "This is a planning council", "UPGRADED council"),
         ("shared/moot/protocol/answer.py", "The steps, in order.", "UPGRADED steps."),
-        ("workers/moot_workers/tools/toolbox.py", "List the project's files.", "UPGRADED list."),
+        ("workers/moot_workers/tools/toolbox.py", "List the project's files", "UPGRADED list"),
     ):
         text = (tmp_path / "next" / path).read_text()
         assert before in text

@@ -47,12 +47,12 @@ def add(sql: Sql, scope: str, campaign_id: str, nodes: Sequence[Node] = (), edge
         sql.run(
             """WITH added AS (
                    INSERT INTO graph_nodes (scope, campaign_id, key, type, label, summary, author, status, grade,
-                                            confidence, data, body, length, words)
+                                            confidence, data, matter, body, length, words)
                    SELECT %(scope)s, %(campaign)s, key, type, label, summary, author, status, grade,
-                          confidence, data::json, decode(body, 'hex'), length, decode(words, 'hex')
+                          confidence, data::json, matter, decode(body, 'hex'), length, decode(words, 'hex')
                    FROM json_to_recordset(%(rows)s::json) AS node (
                        key text, type text, label text, summary text, author text, status text, grade text,
-                       confidence float8, data text, body text, length int, words text)
+                       confidence float8, data text, matter text, body text, length int, words text)
                    ON CONFLICT (campaign_id, key) DO NOTHING RETURNING id, scope, length(words) / 8 + %(weight)s
                ) INSERT INTO graph_loose SELECT * FROM added""",
             scope=scope,
@@ -89,6 +89,7 @@ def _row(node: Node) -> Row:
         "grade": _line(node.grade),
         "confidence": node.confidence,
         "data": _json(dict(node.data)),
+        "matter": node.data.get("matter"),
         "body": storable(node.body).encode().hex(),
         "length": counts.total(),
         "words": b"".join(term + min(count, 0xFFFF).to_bytes(2) for term, count in counts.items()).hex(),

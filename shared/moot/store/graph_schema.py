@@ -49,6 +49,7 @@ nodes = Table(
     Column("grade", Text),
     Column("confidence", Double),
     _required("data", JSON),
+    Column("matter", Text),  # from the data, which Postgres cannot look into if it holds a NUL
     _required("body", LargeBinary),  # UTF-8, which may hold NUL
     _required("length", Integer),  # in terms
     _required("words", LargeBinary),  # each distinct term's hash and count
@@ -57,7 +58,7 @@ nodes = Table(
     CheckConstraint(f"type IN {get_args(NodeType)}", name="graph_nodes_type"),
     Index("graph_nodes_by_scope", "scope"),
     Index("graph_entities", "key", "id", "scope", "campaign_id", postgresql_where=text("type = 'entity'")),
-    Index("graph_matters", text("(data ->> 'matter')"), postgresql_where=text("type IN ('claim', 'decision')")),
+    Index("graph_matters", "matter", postgresql_where=text("matter IS NOT NULL")),
 )
 
 # An edge belongs to the campaign that drew it, so two campaigns never contend for one.

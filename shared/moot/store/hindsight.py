@@ -26,9 +26,9 @@ def _verdicts(
     """For each matter, the oldest first. A sub-council's come before those of the campaign that convened it."""
     found = defaultdict(list)
     for row in sql.all(
-        f"""SELECT data->>'matter' AS matter, campaign_id, key, type, status, grade FROM graph_nodes node
+        f"""SELECT matter, campaign_id, key, type, status, grade FROM graph_nodes node
                 JOIN campaigns own ON own.id = campaign_id JOIN campaigns root ON root.id = own.budget_root
-            WHERE type IN ('claim', 'decision') AND data->>'matter' = ANY(%(matters)s) AND node.scope = %(scope)s
+            WHERE matter = ANY(%(matters)s) AND node.scope = %(scope)s
                 AND {VISIBLE.format("campaign_id")}
             ORDER BY root.created_at, own.id = root.id, node.id""",
         scope=scope,

@@ -382,12 +382,14 @@ def test_a_plans_digest_loses_nothing(moot):
         cited = {"statement": marks("c2"), "citation": {"path": "calc.py", "quote": marks("q2")}}
         untested = {"statement": "It scales.", "blocked": marks("blocked")}
         review = answer(
-            "No.", "object", objections=[marks("o1")], risks=[marks("risk")], claims=[evidenced("c3"), untested],
+            "No.", "object", objections=[marks("o1")], risks=[marks("risk", 300)], claims=[evidenced("c3"), untested],
             disputes=[{"claim": "C1", "reason": marks("dispute")}],
         )  # fmt: skip
         later = reading_all(scripts.agreeable) if enabled else scripts.agreeable
         moot.script(propose_ada=answer(claims=[evidenced("c1"), cited]), review_bob=review, synthesis=later, veto=later)
-        assert moot.plan(TRIO, graph={"enabled": enabled, "council_recall": False}).state == "ready"
+        assert (
+            moot.plan(TRIO, graph={"enabled": enabled, "council_recall": False, "digest_chars": 500}).state == "ready"
+        )
         opening = sum(len(ask.prompt) for ask in moot.asks("veto") if not ask.replies)
         return opening, seen_by_turn(moot.models.asks, lambda ask: (scripts.phase(ask), ask.model))
 

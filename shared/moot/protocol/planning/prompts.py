@@ -15,6 +15,8 @@ from moot.protocol.record import BlockingQuestion, Errand, Objection, Open, Pass
 from moot.spec import Spec
 
 TEMPLATES = markdown.templates("moot.protocol.planning")
+# A digest that spares less than so many times `digest_chars` costs more than it saves, once a member fetches a part.
+WORTH_A_CALL = 5
 
 
 def for_phase(record: Record, move: Open, *, raw: bool = False) -> dict[str, Prompt]:
@@ -48,7 +50,9 @@ def for_phase(record: Record, move: Open, *, raw: bool = False) -> dict[str, Pro
 def errands(record: Record, move: Open) -> list[Errand]:
     seats, raw = {seat.name: seat for seat in record.seats}, for_phase(record, move, raw=True)
     prompts = for_phase(record, move) if record.spec.graph.enabled and record.phases else raw
-    return [Errand(seats[name], prompts[name], toolset(record.spec, name), raw[name].chars) for name in move.members]
+    least = WORTH_A_CALL * record.spec.graph.digest_chars
+    chosen = {name: brief if raw[name].chars - brief.chars >= least else raw[name] for name, brief in prompts.items()}
+    return [Errand(seats[name], chosen[name], toolset(record.spec, name), raw[name].chars) for name in move.members]
 
 
 def toolset(spec: Spec, member: str) -> tuple[str, ...]:

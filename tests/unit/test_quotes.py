@@ -68,6 +68,14 @@ def test_another_number_sign_word_or_negation_does_not_match(quote, text):
     assert grade(quote, text) == "asserted"
 
 
+def test_a_footnotes_number_may_be_left_out_but_no_other():
+    text = "It is used in this way.17 If not, as most do,5 then see part 4.13 or lib.2x for more. 20 days pass."
+    for quote in ("used in this way.", "this way. If not, as most do, then", "this way.17 If not"):
+        assert quotes.pages(quote, text) == [1]
+    for quote in ("then see part 4.", "this way.1", "for more. days pass", "this way.18 If not"):
+        assert quotes.pages(quote, text) == []
+
+
 def test_source_code_may_differ_only_in_white_space():
     assert grade("total = a - b", "subtotal = a -\n    b", exact=True) == "inspected"
     assert grade("total = ab", "total = a-\n    b", exact=True) == "asserted"

@@ -154,12 +154,12 @@ def rest(locked: Locked, record: Record, end: Waiting | Finish, before: Outcome 
 
 def rest_if_idle(locked: Locked) -> None:
     """Asks the human, if no turn of the campaign or its sub-councils can go on without them."""
-    if locked.root.row.state != "running":
+    root = locked.root
+    if root.row.state != "running" or not (root.row.shortfall or root.row.petitioned):
         return
     if len(locked.family) > 1:
         for each in locked.family.values():
             each.save()  # for the query below
-    root = locked.root
     row, waits = root.row, turns.idle(locked.sql, root.row.id)
     if "human" in waits and row.shortfall:
         actions = ("extend", "retry", "reject") if budget.MONTHLY in row.shortfall else ("extend", "reject")

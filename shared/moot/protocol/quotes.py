@@ -1,8 +1,9 @@
 """Finds a quote in a text.
 
 Source code must match but for white space. Prose may also differ in how it was typeset: line breaks, hyphens at a
-line's end, ligatures, the shape of quotation marks and dashes, and the running heads between two pages. Its letters,
-their case and its digits must be the same, and the quote may not begin or end inside a word or a number.
+line's end, ligatures, the shape of quotation marks and dashes, a footnote's number after a stop, and the running heads
+between two pages. Its letters, their case and its other digits must be the same, and the quote may not begin or end
+inside a word or a number.
 """
 
 import re
@@ -19,6 +20,7 @@ MAX_QUOTE = 20_000
 
 _BREAK = "\0"  # a hyphen at a line's end: the word's own, or the typesetter's
 _DASH = "\u2014"
+_NO_DIGITS = str.maketrans("", "", "0123456789")
 _SHAPES = {
     **dict.fromkeys("\u2018\u2019\u201a\u201b\u02bc", "'"),
     **dict.fromkeys("\u201c\u201d\u201e\u201f\xab\xbb", '"'),
@@ -35,10 +37,14 @@ _BROKEN = re.compile(r"-(?<=\w-)[^\S\n]*\n\s*(?=\w)")
 _IDLE_SPACE = re.compile(f" (?:(?={_DASH})|(?<={_DASH} )|(?<=[{_UNSPACED}] )(?=[{_UNSPACED}]))")
 _PAGE_MARK = re.compile(r"\[page \d+\]")
 _NUMBER = re.compile(r"\d{1,6}")
-_PIECE = re.compile(rf" ?---? ?| - |(?<=\w)- (?=\w)|(?<!\w)-(?=[\d.])|(?P<joined>{_LETTER}(?={_LETTER}))|.")
+_FOOTED = rf"{_LETTER}{{2}}[.,;:)]"  # a word and its stop, which a footnote's number may follow
+_PIECE = re.compile(
+    rf"(?P<footed>(?<={_FOOTED}) (?![-\d]))|"
+    rf" ?---? ?| - |(?<=\w)- (?=\w)|(?<!\w)-(?=[\d.])|(?P<joined>{_LETTER}(?={_LETTER}))|."
+)
 _INSIDE = re.compile(
     rf"""(?<={_WORD})(?:{_WORD}|{_BREAK}|'t\b) | (?<={_BREAK}) | (?<={_WORD}')t\b | (?<=\d)[.,:/^]-?\d
-       | (?<=\d[.,:/^])\d | (?<=[-.^])\d""",
+       | (?<=\d[.,:/^])\d | (?<=[-.^])(?<!{_FOOTED})\d""",
     re.VERBOSE,
 )
 _NEGATED = re.compile(rf"(?<={_WORD}-){_WORD}|(?<=-)[$\u20ac\xa3.]\d|(?<=\d)-")  # after non-, or after a sign
@@ -91,6 +97,8 @@ def _places(wanted: str, flow: _Flow) -> Iterator[int]:
 
 def _alternatives(piece: re.Match[str]) -> str:
     written = piece[0]
+    if piece["footed"]:
+        return r"\d{0,3} "
     if piece["joined"]:
         return f"{written}{_BREAK}?"
     if written in ("- ", _BREAK):
@@ -110,7 +118,7 @@ def _folded(text: str) -> str:
 
 def _skeleton(text: str) -> str:
     """What a quote and its match have in common, so that an absent quote costs one plain search."""
-    return text.replace(" ", "").replace("-", "").replace(_DASH, "").replace(_BREAK, "")
+    return text.replace(" ", "").replace("-", "").replace(_DASH, "").replace(_BREAK, "").translate(_NO_DIGITS)
 
 
 @lru_cache(maxsize=8)

@@ -61,7 +61,8 @@ def standing(card: Card, grade: str | None) -> str | None:
     if card.type == "claim" and (_refuted(card) or card.status == "revised" or grade == "contradicted"):
         return f"{NOT_TRUE}: it was refuted or withdrawn"
     if card.type == "claim":
-        return "established then" if _upheld(card) else "never established"
+        upheld = "established then" if card.grade in ("confirmed", "inspected") else "agreed then, but only asserted"
+        return upheld if _upheld(card) else "never established"
     if card.type == "decision" and card.status:
         return "agreed then" if _upheld(card) else "NOT agreed"
     if card.type == "evidence":

@@ -132,13 +132,16 @@ class Record:
     petitions: tuple[Petition, ...] = ()
     recalled: str = ""  # from earlier campaigns, as lines of JSON
 
-    def opening(self) -> list["Passage"]:
+    def opening(self, *, recalling: bool = True) -> list["Passage"]:
         """What every prompt begins with."""
         asked = Passage(
             title="The human's question", text=self.spec.question, quoted=False, weight="essential", shared=True
         )
         title = "What this council already knows, from earlier campaigns. Claim again, with evidence, what you rely on"
-        return [asked, *([Passage(title=title, text=self.recalled, shared=True)] if self.recalled else [])]
+        return [
+            asked,
+            *([Passage(title=title, text=self.recalled, shared=True)] if self.recalled and recalling else []),
+        ]
 
     def lot(self, *about: object) -> bytes:
         """A sort key that shuffles, the same way each time that the record is read."""

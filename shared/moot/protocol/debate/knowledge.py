@@ -1,5 +1,7 @@
 """What each post of a debate adds to the graph. Direct messages and requests stay out, as they are not for all."""
 
+import re
+
 from moot.protocol.answer import wording
 from moot.protocol.debate import events, marks, posts, writing
 from moot.protocol.debate.floor import Floor
@@ -37,7 +39,10 @@ def of_post(record: Record, post: Post) -> Growth:
             growth.add(key, "result", post.conclusion, label="position", author=post.by)
             growth.link(key, "answers", QUESTION)
         case posts.Verdict() if post.outcome != "revise" and floor.manuscript:
-            text = marks.Marks(floor).prose(writing.whole(floor))
+            marked = marks.Marks(floor).prose(writing.whole(floor))
+            text = re.sub(
+                r"\bC\d+(?= (?:confirmed|inspected|asserted|blocked|contradicted))", rf"{record.id}_\g<0>", marked
+            )
             grounds = {name: floor.cases[name].claim.statement for name in floor.manuscript.rests_on}
             growth.decision("D", text, record.spec.question, grounds, label="the council's answer", status=post.outcome)
             growth.mention("D", ". ".join(section.heading for section in floor.manuscript.sections))

@@ -26,6 +26,7 @@ _RANGE = re.compile(r"\bC(\d{1,6}) ?(?:[-\u2013\u2014]|to) ?C(\d{1,6})\b")
 _REFERENCE = re.compile(r"\b(?:[CXTN]\d{1,6}|(?:source|page|p\.) ?\d{1,6})\b", re.I)
 _FILLER = re.compile(rf"\b(?:{_LABELS}|and|see|claims?)\b|[\s,;:&()\u2013\u2014-]", re.I)
 _GRADED = re.compile(rf"\b(C\d{{1,6}})\W{{1,4}}(?:is |was )?(?:{_GRADES})\b", re.I)
+_NEEDLESS_ESCAPE = re.compile(r"((?<=[^\W\d] )\[C\d[\w ,]{0,300}\])\\:")  # only a row's start can define a link
 _BRACKETED = re.compile(r"\[[^\[\]]*+\]")
 # What a reader takes for a C, and what a reader does not see.
 _AS_READ = str.maketrans("\u0421\u0441", "Cc", "*`\\\u00ad\u200b\u200c\u200d\u200e\u200f\u2060\ufeff")
@@ -183,7 +184,7 @@ class Marks:
             marked.update(_ID.findall(match[0]))
             return _ID.sub(lambda name: self.marks[name[0]], match[0])
 
-        shown = _GROUP.sub(graded, shown)
+        shown = _NEEDLESS_ESCAPE.sub(r"\1:", _GROUP.sub(graded, shown))
         rest = (name for name in dict.fromkeys(alluded) if name in self.marks and name not in marked)
         return shown + "".join(f" [{self.marks[name]}]" for name in rest)
 

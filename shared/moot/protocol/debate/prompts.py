@@ -139,7 +139,7 @@ class Briefing:
             unresolved=[thread.challenge.id for thread in floor.unresolved(self.member)],
         )
         return [
-            *record.opening(),
+            *record.opening(recalling=terms.move not in (*WRITING, "cosign", "vote")),
             Passage(title="The council", text=lines(shuffled), weight="essential", shared=True),
             *guidance(self.view),
             *(self._single() if terms.move in moves.SINGLE else self._working()),

@@ -49,8 +49,9 @@ def for_phase(record: Record, move: Open, *, raw: bool = False) -> dict[str, Pro
 
 def errands(record: Record, move: Open) -> list[Errand]:
     seats, raw = {seat.name: seat for seat in record.seats}, for_phase(record, move, raw=True)
-    prompts = for_phase(record, move) if record.spec.graph.enabled and record.phases else raw
     least = WORTH_A_CALL * record.spec.graph.digest_chars
+    long = record.spec.graph.enabled and any(prompt.chars >= least for prompt in raw.values())
+    prompts = for_phase(record, move) if long else raw
     chosen = {name: brief if raw[name].chars - brief.chars >= least else raw[name] for name, brief in prompts.items()}
     return [Errand(seats[name], chosen[name], toolset(record.spec, name), raw[name].chars) for name in move.members]
 

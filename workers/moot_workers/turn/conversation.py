@@ -94,7 +94,7 @@ class Conversation:
 
     @property
     def insists(self) -> bool:
-        """At its limit of tool calls it is only asked, the first time: turning its tools off can cost the cached conversation."""
+        """At its limit of tool calls it is only asked at first, since turning its tools off can lose the cache."""
         spent = len(self.results) >= self.summons.limits.tool_calls
         return bool(not spent or self.replies_since_told or any(told.why == "repair" for told in self.told))
 

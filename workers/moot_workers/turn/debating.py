@@ -85,11 +85,9 @@ class Debating(Manner):
         self._take_published()
         passages, self.listened = self._news(self.known), len(self.floor.posts)
         if self.terms.move not in moves.SINGLE:
-            before, self.working = (
-                self.working,
-                prompts.working_now(self.record, self.member, self.lease.turn_id, self.ear.live),
-            )
-            passages += self.working if self.working != before else []
+            working = prompts.working_now(self.record, self.member, self.lease.turn_id, self.ear.live)
+            passages += working if working != self.working else []
+            self.working = working
         if passages:
             self.journal.add(Heard(passages=tuple(passages), posts=self.listened))
 
@@ -154,11 +152,9 @@ class Debating(Manner):
         if isinstance(act, Output):
             return lambda: act
         refused = self.refusals([act.check] if isinstance(act, forms.Backed) and act.check else [])
-        return (
-            refused
-            if isinstance(refused, Parked)
-            else partial(toolbox.attempted, partial(self._use, call, act, refused))
-        )
+        if isinstance(refused, Parked):
+            return refused
+        return partial(toolbox.attempted, partial(self._use, call, act, refused))
 
     def _use(self, call: ToolCall, act: Part, refused: Mapping[Check, Finding]) -> Deed:
         worker, lost = self.commands.worker, self.journal.lost
@@ -188,8 +184,7 @@ class Debating(Manner):
 
     def read(self, text: str) -> Part:
         if isinstance(next(s for s in reversed(self.journal.steps) if not isinstance(s, GaveUp)), Filed):
-            # It was usable then, whatever it has changed since
-            return Part()
+            return Part()  # it is on the floor already, and its own posts could make it look unusable now
         given = moves.read(self.record, self.member, self.terms, text, self.sift)
         for act in moves.backed(given):
             self._whole(act)

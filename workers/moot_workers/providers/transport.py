@@ -5,6 +5,7 @@ waiting calls cost one timer between them.
 """
 
 import asyncio
+import atexit
 import logging
 import queue
 import threading
@@ -46,7 +47,14 @@ class _Loop:
         self.loop = uvloop.new_event_loop()
         self.running: dict[asyncio.Task[Any], threading.Event] = {}
         self.watching = False
-        threading.Thread(target=self.loop.run_forever, name="moot-providers", daemon=True).start()
+        self.thread = threading.Thread(target=self.loop.run_forever, name="moot-providers", daemon=True)
+        self.thread.start()
+        atexit.register(self.stop)
+
+    def stop(self) -> None:
+        """A loop that is still at work while the interpreter ends can crash it."""
+        self.loop.call_soon_threadsafe(self.loop.stop)
+        self.thread.join(1)
 
     def start(
         self, work: Coroutine[Any, Any, Any], cancelled: threading.Event, ended: Callable[[asyncio.Task[Any]], None]

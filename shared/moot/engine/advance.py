@@ -155,7 +155,7 @@ def rest(locked: Locked, record: Record, end: Waiting | Finish, before: Outcome 
 def rest_if_idle(locked: Locked) -> None:
     """Asks the human, if no turn of the campaign or its sub-councils can go on without them."""
     root = locked.root
-    if root.row.state != "running" or not (root.row.shortfall or root.row.petitioned):
+    if root.row.state != "running":
         return
     if len(locked.family) > 1:
         for each in locked.family.values():

@@ -62,7 +62,6 @@ class CampaignRow(Counters):
     max_parallel: int | None
     max_live: int | None
     scope: str | None
-    petitioned: bool  # the human has been asked to approve a call
 
     @property
     def parent(self) -> str | None:
@@ -109,13 +108,10 @@ def root_of(campaign_id: str) -> str:
     return campaign_id.partition("t")[0]
 
 
-_DERIVED = {
-    "owner_capped": "owners WHERE name = campaigns.owner AND coalesce(monthly_cost, monthly_tokens) IS NOT NULL",
-    "petitioned": "petitions WHERE petitions.campaign_id = campaigns.id",
-}
-COLUMNS = ", ".join(
-    f"EXISTS (SELECT FROM {_DERIVED[name]}) AS {name}" if name in _DERIVED else f"campaigns.{name}"
-    for name in (field.name for field in fields(CampaignRow))
+COLUMNS = ", ".join(f"campaigns.{field.name}" for field in fields(CampaignRow)).replace(
+    "campaigns.owner_capped",
+    """EXISTS (SELECT FROM owners WHERE name = campaigns.owner AND coalesce(monthly_cost, monthly_tokens) IS NOT NULL)
+       AS owner_capped""",
 )
 _COUNTERS = [field.name for field in fields(Counters)]
 counters = attrgetter(*_COUNTERS)
@@ -353,7 +349,7 @@ def record(sql: Sql, row: CampaignRow, papers: Papers) -> Record:
         usage=row.usage,
         floor=posts.catch_up(sql, row.id, Floor(), row.posts),
         sources=sources.of(sql, row.id) if row.posts else (),
-        petitions=petitions.of(sql, row.id) if row.petitioned else (),
+        petitions=petitions.of(sql, row.id),
     )
 
 

@@ -84,7 +84,6 @@ class Manner(ABC):
         if found := petitions.find(locked.sql, key):
             return found
         asked = petitions.add(locked.sql, locked.root.row.id, key, member, tool, arguments)
-        locked.root.row.petitioned = True
         locked.root.emit("approval.requested", turn=self.lease.turn_id, **asked.model_dump(exclude_none=True))
         return asked
 

@@ -121,7 +121,8 @@ def test_a_flaky_check_is_not_confirmed(moot):
     toss = "test -f calc.py && test $(od -An -N1 -tu1 /dev/urandom) -lt 128"
     claims = answer(claims=[check(f"toss {n}", toss) for n in range(12)])
     moot.script(propose=claims, review_ada=claims)
-    flaky = [c for c in moot.plan().claims if c.evidence.runs[0].matched != c.evidence.runs[1].matched]
+    campaign = moot.plan(graph={"reuse_checks": False})  # or the first toss that agreed with itself would serve for all
+    flaky = [c for c in campaign.claims if c.evidence.runs[0].matched != c.evidence.runs[1].matched]
     assert flaky and {(claim.grade, claim.reason[:5]) for claim in flaky} == {("asserted", "flaky")}
 
 

@@ -24,6 +24,7 @@ class Protocol:
     claims: Callable[[Record], dict[str, ledger.GradedClaim]]
     deliver: Callable[[Record, Waiting | Finish], Deliverable]
     load: Callable[[Spec, str, bool], Load]  # of a member: at the least, or at the most
+    subject: Callable[[Record], str | None] = lambda record: record.spec.snapshot  # the snapshot under discussion
     # For a council that argues on a floor: what Moot itself posts as a phase opens, or as the campaign ends (None);
     # and once a phase has closed.
     open: Callable[[Record, Open | None], Iterable[Post]] = lambda record, move: ()

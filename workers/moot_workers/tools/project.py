@@ -10,15 +10,17 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 from moot.settings import Settings
 from moot.snapshot import paths
-from moot.snapshot.manifest import Document, Entry, Manifest
+from moot.snapshot.manifest import Document, Entry, Manifest, digest
 from moot.store import snapshots
 from moot.store.database import Database
+from moot_workers.sandbox.types import Changes, File
+from moot_workers.sandbox.workspace import parents
 from moot_workers.worker import Worker
 
 BATCH_BYTES = 16 * 2**20
@@ -39,6 +41,35 @@ class Project:
     root: Path
     history: str | None
     texts: Callable[[], dict[str, str]]  # of the documents, by name
+    edits: dict[str, File] = field(default_factory=dict)  # files that `root` does not hold
+
+    def edited(self, changes: Changes) -> "Project":
+        """With these changes, in memory. Its `root` and `manifest` are still those of the unedited project."""
+        if not changes:
+            return self
+        gone = {path for path, file in changes.items() if file is None or file.kind != "folder"}
+        entries = {
+            path: entry
+            for path, entry in self.entries.items()
+            if path not in changes and gone.isdisjoint(parents(path))
+        }
+        edits = {path: file for path, file in changes.items() if file and file.kind != "folder"}
+        for path, file in edits.items():  # not validated: a sandbox can hold a larger file than a snapshot
+            about = {"digest": digest(file.content), "size": len(file.content), "kind": file.kind}
+            entries[path] = Entry.model_construct(None, path=path, **about)
+        return replace(self, entries=dict(sorted(entries.items())), edits=self.edits | edits)
+
+    def changes_to(self, other: "Project") -> Changes:
+        differing = (path for path, entry in other.entries.items() if self.entries.get(path) != entry)
+        deleted: Changes = dict.fromkeys(path for path in self.entries if path not in other.entries)
+        return {**deleted, **{path: other.file(path) for path in differing}}
+
+    def file(self, path: str) -> File | None:
+        entry = self.entries.get(path)
+        if entry is None or path in self.edits:
+            return self.edits[path] if entry else None
+        place = self.root / path
+        return File(os.fsencode(place.readlink()) if entry.kind == "link" else place.read_bytes(), entry.kind)
 
     @cached_property
     def documents(self) -> dict[str, Document]:
@@ -86,16 +117,16 @@ class Project:
             parts = path.split("/")
             prefixes = ("/".join(parts[:end]) for end in range(1, min(len(parts), 200) + 1))
             link = next((p for p in prefixes if p in self.entries and self.entries[p].kind == "link"), None)
-            if link is None:
+            if link is None or (file := self.file(link)) is None:
                 break
-            target = posixpath.join(posixpath.dirname(link), str((self.root / link).readlink()))
+            target = posixpath.join(posixpath.dirname(link), os.fsdecode(file.content))
             path = posixpath.normpath(target + path[len(link) :])
         return path
 
     def content(self, path: str) -> bytes | None:
         """Of a resolved path."""
-        entry = self.entries.get(path)
-        return (self.root / path).read_bytes() if entry and entry.kind != "link" else None
+        file = self.file(path)
+        return file.content if file and file.kind != "link" else None
 
     def text(self, path: str) -> str | None:
         content = self.content(path)
@@ -146,11 +177,11 @@ def _lay_out(database: Database, owner: str, project: Project) -> None:
         holders[entry.digest].append(entry)
     batches: list[list[str]] = [[]]
     size = 0
-    for digest, entries in holders.items():
+    for key, entries in holders.items():
         if size > BATCH_BYTES:
             batches.append([])
             size = 0
-        batches[-1].append(digest)
+        batches[-1].append(key)
         size += entries[0].size
 
     project.root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -162,9 +193,9 @@ def _lay_out(database: Database, owner: str, project: Project) -> None:
         for batch in batches:
             with database.begin() as sql:
                 contents = snapshots.blobs(sql, owner, batch)
-            for digest in batch:
-                for entry in holders[digest]:
-                    _write(root / entry.path, entry, contents[digest])
+            for key in batch:
+                for entry in holders[key]:
+                    _write(root / entry.path, entry, contents[key])
         with suppress(OSError):  # another worker on this host was quicker
             root.rename(project.root)
 

@@ -20,11 +20,9 @@ from moot.text import count, one_line
 from moot_workers.providers.types import Cancelled
 from moot_workers.tools import project, toolbox
 from moot_workers.tools.commands import Commands
-from moot_workers.turn import calling, fitting
+from moot_workers.turn import calling, fitting, manners
 from moot_workers.turn.conversation import Conversation
-from moot_workers.turn.debating import Debating
 from moot_workers.turn.journal import Journal, Parked
-from moot_workers.turn.planning import Planning
 from moot_workers.turn.steps import Filed, GaveUp, Heard, Opening, Replied, Told
 from moot_workers.turn.tooling import Tooling
 from moot_workers.worker import Worker
@@ -123,7 +121,7 @@ class Turn:
         lease = journal.lease
         self.worker, self.journal, self.endpoint, self.limits = worker, journal, endpoint, lease.summons.limits
         commands = Commands(worker, lease, project.load(worker, lease.owner, lease.summons.snapshot), journal.lost)
-        self.manner = Debating(journal, commands) if lease.summons.terms else Planning(journal, commands)
+        self.manner = manners.of(journal, commands)
         tools = toolbox.offered(lease.summons, worker.config)
         self.talk = Conversation(lease.summons, commands.project, journal.steps, tools, self.manner.form)
         self.tooling = Tooling(journal, self.talk, self.manner)

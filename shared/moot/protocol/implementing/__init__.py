@@ -1,0 +1,1 @@
+"""The implementation council: from an accepted plan to a patch that Moot has tested."""

@@ -118,7 +118,7 @@ def test_a_subfolder_keeps_the_rules_from_above(root):
     sealed = seal(root / "sub")
     assert (contents(sealed), sealed.manifest.project, sealed.manifest.baseline.dirty) == ({"a": b"1"}, "sub", False)
     assert contents(seal(root / "vendor/lib")) == {"b": b"2"}
-    assert seal(root / "vendor").manifest.baseline == Baseline()
+    assert seal(root / "vendor").manifest.baseline == Baseline(prefix="vendor/")
 
 
 def test_a_worktree_from_inside_a_hook(root, tmp_path, monkeypatch):

@@ -69,6 +69,11 @@ class Git:
         self._turn_off_filters()
         return True
 
+    @cached_property
+    def prefix(self) -> str:
+        """The way here from the root of the repository around the folder, even if that repository ignores it."""
+        return os.fsdecode(self.attempt("rev-parse", "--show-prefix").stdout.removesuffix(b"\n"))
+
     def files(self) -> list[str]:
         """What is tracked or not ignored. Another repository inside the folder is one entry."""
         if self.in_repository:
@@ -77,7 +82,7 @@ class Git:
 
     def baseline(self) -> Baseline:
         if not self.in_repository:
-            return Baseline()
+            return Baseline(prefix=shown(self.prefix))
         # Looking into a submodule would run git there with filters that we have not turned off.
         options = ("--no-ahead-behind", "--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty")
         lines = self.names("status", "--porcelain=v2", "-z", "--branch", *options, "--", ".")
@@ -87,6 +92,7 @@ class Git:
             commit=None if commit == "(initial)" else commit,
             branch=None if branch == "(detached)" else shown(branch),
             dirty=len(lines) > len(headers),
+            prefix=shown(self.prefix),
         )
 
     def origin(self) -> str | None:

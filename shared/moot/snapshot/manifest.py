@@ -42,6 +42,8 @@ class Baseline(Shape):
     commit: str | None = None
     branch: str | None = None
     dirty: bool = False
+    # The project's place in the repository around it, such as "apps/web/". A patch's paths must start with it.
+    prefix: str = Field(default="", max_length=4096, exclude_if=operator.not_)
 
 
 class History(Shape):

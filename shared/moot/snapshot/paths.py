@@ -94,6 +94,8 @@ def check(manifest: Manifest) -> None:
         raise _refusal(min(clashes), "is a link that differs from another path only in letter case")
     if (total := sum(entry.size for entry in manifest.entries)) > MAX_TOTAL_BYTES:
         raise BadInput(f"the snapshot holds {total:,} bytes, and the limit is {MAX_TOTAL_BYTES:,}; leave files out")
+    if (prefix := manifest.baseline.prefix) and (not prefix.endswith("/") or problem(prefix[:-1])):
+        raise _refusal(prefix, "is no folder in a repository; give the baseline's prefix as in 'apps/web/'")
     _check_documents(manifest, sizes)
 
 

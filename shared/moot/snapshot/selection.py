@@ -165,7 +165,8 @@ class Selection:
 
     def _link(self, path: str) -> None:
         link = self._root / path
-        target, resolved = str(link.readlink()), Path(os.path.realpath(link))
+        target = os.readlink(link)  # noqa: PTH115 (pathlib would tidy it, and a patch must name it exactly)
+        resolved = Path(os.path.realpath(link))
         if not resolved.is_relative_to(self._root):
             self.omitted[path] = "a link that leaves the project"
             return

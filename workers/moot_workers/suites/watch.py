@@ -1,0 +1,92 @@
+"""Runs a test command, and learns the result of each test in it, whatever the command prints.
+
+Hooks in the sandbox's Python and Node append notes to one file. A note is a line: `passed`, `failed`, `skipped`,
+`started` or `ended`, and the test's id as a JSON string. The file enters the workspace only after the command has
+ended, and comes out with the workspace's changes, so it counts neither as output nor against the output's cap.
+"""
+
+import json
+import re
+import shlex
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+from moot.snapshot.manifest import digest
+from moot_workers.sandbox.types import Changes, File, Outcome
+from moot_workers.suites import printed
+from moot_workers.suites.printed import Result, Results
+from moot_workers.tools.commands import Commands
+
+FOLDER = "/var/tmp/.moot"
+CARRIER = ".moot-watch"  # in the workspace, before the command and after it
+MAX_ID = 500  # characters
+
+HOOKS = {
+    f"{CARRIER}/moot_watch.py": File(
+        Path(__file__).with_name("python_hook.py").read_bytes() + f"\n\ninstall({FOLDER!r})\n".encode()
+    ),
+    f"{CARRIER}/watch.cjs": File(Path(__file__).with_name("node_hook.cjs").read_bytes()),
+}
+# The Python hook goes wherever the import guard is, so it holds even when the command sets its own PYTHONPATH.
+SCRIPT = f"""\
+exec 3>&2 2>/dev/null
+mv {CARRIER} {FOLDER} && mkdir {FOLDER}/running
+for guard in /moot/python/sitecustomize.py /moot/lib/python*/site-packages/moot_guard.py; do
+    [ -f "$guard" ] && cp {FOLDER}/moot_watch.py "${{guard%/*}}" && echo "import moot_watch" >>"$guard"
+done
+export NODE_OPTIONS="--require {FOLDER}/watch.cjs${{NODE_OPTIONS:+ $NODE_OPTIONS}}"
+%s
+(exec /bin/sh -c -- %s 2>&3 3>&-)
+code=$?
+cp {FOLDER}/notes /work/{CARRIER}
+exit $code
+"""
+VERBOSE_GO = 'export GOFLAGS="-test.v=true${GOFLAGS:+ $GOFLAGS}"'  # a flag that only `go test` knows
+
+_RANK = {"skipped": 0, "passed": 1, "failed": 2}
+_ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]{6,}")
+
+
+def run(commands: Commands, command: str, changes: Changes) -> tuple[Outcome, dict[str, Result]]:
+    """The results are empty where they cannot be told: for an unknown runner, or a command that met a cap."""
+    names = {path.rpartition("/")[2] for path in chain(commands.project.entries, changes)}
+    script = SCRIPT % (VERBOSE_GO * ("go.mod" in names), shlex.quote(command))
+    outcome = commands.run(script, {**changes, **HOOKS}, keep_changes=True)
+    if outcome.changes is None:
+        return outcome, {}
+    notes = outcome.changes.get(CARRIER)
+    found = [
+        _noted(notes.content) if notes and notes.content else printed.tap(outcome.output),
+        printed.go(outcome.output) if "go.mod" in names else (),
+        printed.cargo(outcome.output) if "Cargo.toml" in names else (),
+    ]
+    return replace(outcome, changes=None, left_out=()), _worst(chain(*found))
+
+
+def _noted(notes: bytes) -> Results:
+    unfinished: dict[str, None] = {}
+    for line in notes.decode(errors="replace").split("\n"):
+        word, _, quoted = line.partition(" ")
+        with suppress(ValueError):  # a process may die in the middle of a note
+            test = json.loads(quoted) if quoted.startswith('"') else ""
+            if word == "started":
+                unfinished[test] = None
+            elif word == "ended":
+                unfinished.pop(test, None)
+            elif word == "passed" or word == "failed" or word == "skipped":
+                yield test, "passed" if word == "passed" else "failed" if word == "failed" else "skipped"
+    yield from ((test, "failed") for test in unfinished)  # it took its process down with it
+
+
+def _worst(found: Iterable[tuple[str, Result]]) -> dict[str, Result]:
+    """A test has several results when it passes and its teardown fails, or when the command runs it twice."""
+    results: dict[str, Result] = {}
+    for test, result in found:
+        test = _ADDRESS.sub("0x", test).encode(errors="replace").decode().replace("\0", "?")
+        if len(test) > MAX_ID:
+            test = f"{test[: MAX_ID - 12]}... {digest(test.encode())[:8]}"
+        results[test] = max(result, results.get(test, result), key=_RANK.__getitem__)
+    return results

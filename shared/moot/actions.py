@@ -23,7 +23,7 @@ class Accept(Strict):
 
 
 class Revise(Strict):
-    """Ask for another pass over a ready plan."""
+    """Ask for another pass over a ready plan or patch."""
 
     type: Literal["revise"] = "revise"
     text: Text | None = None
@@ -84,17 +84,28 @@ class Release(Strict):
 
 
 class Approve(Strict):
-    """Let calls of gated tools run, or refuse them."""
+    """Let calls of gated tools run, or refuse them. Or approve the changes that a patch makes to the tests."""
 
     type: Literal["approve"] = "approve"
-    requests: tuple[Name, ...] = Field(default=(), max_length=1000, description="Their ids; not needed for just one.")
+    requests: tuple[Name, ...] = Field(
+        default=(), max_length=1000, description="Calls' ids, not needed for just one; or test files, all by default."
+    )
     deny: bool = False
     text: Text | None = Field(default=None, max_length=MAX_GUIDANCE, description="Told to a member that is refused.")
 
 
+class Correct(Strict):
+    """Replace or drop one of an implementation's test commands."""
+
+    type: Literal["correct"] = "correct"
+    check: Name = Field(description="Its id, such as T1.")
+    command: Text | None = Field(description="Null drops it. The same command keeps it, although it cannot run yet.")
+    text: Text | None = None
+
+
 Steering = Say | Hold | Release
 Action = Annotated[
-    Answer | Accept | Revise | Reject | Extend | Override | Retry | Cancel | Steering | Approve,
+    Answer | Accept | Revise | Reject | Extend | Override | Retry | Cancel | Steering | Approve | Correct,
     Field(discriminator="type"),
 ]
 

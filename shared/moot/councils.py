@@ -26,7 +26,8 @@ from moot.spec import (
     given,
 )
 
-_NOT_FOR = {"plan": ("debate", "spawn", "report", "web"), "debate": ("rounds",)}
+_DEBATES = ("debate", "spawn", "report", "web")
+_NOT_FOR = {"plan": _DEBATES, "implement": _DEBATES, "debate": ("rounds",)}
 
 
 def council_name(text: str) -> str:
@@ -37,7 +38,7 @@ def council_name(text: str) -> str:
 
 def _for_kind(settings: dict[str, Any], kind: Kind) -> dict[str, Any]:
     kept = {key: value for key, value in settings.items() if key not in _NOT_FOR[kind]}
-    if kind == "plan":
+    if kind != "debate":
         seated = [member for member in kept["members"] if member.get("seat") not in OVERSEERS]
         kept["members"] = [{**member, "seat": "debater"} for member in seated]
     return kept

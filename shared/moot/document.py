@@ -7,6 +7,8 @@ from moot.actions import Decision
 from moot.models import Effort
 from moot.protocol.charter import Charter
 from moot.protocol.debate import posts
+from moot.protocol.implementing.patch import Mandate, Patch
+from moot.protocol.implementing.trial import Criterion, Trial
 from moot.protocol.ledger import GradedClaim
 from moot.protocol.record import Objection, Petition, Result, Source, State, Usage, Waiting
 from moot.seating import Seating
@@ -72,6 +74,13 @@ class DebateView(Shape):
     sources: tuple[Source, ...]
 
 
+class ImplementationView(Shape):
+    plan: Mandate
+    commands: tuple[Criterion, ...]
+    patch: Patch | None  # the latest version, ready or not
+    trial: Trial | None  # of that version; until there is one, of the snapshot alone
+
+
 class TurnView(Shape):
     id: str  # also the id of its Celery task
     member: str
@@ -122,6 +131,8 @@ class Campaign(Listed):
     last_event: int
     petitions: tuple[Petition, ...] = ()
     debate: DebateView | None = None
+    implementation: ImplementationView | None = None
+    patch: str | None = None  # for `git apply`, and only while the campaign is ready or accepted
 
 
 class Event(Shape):

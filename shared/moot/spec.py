@@ -19,12 +19,13 @@ from pydantic import (
 from moot.models import Effort
 from moot.shapes import Strict, suggest
 from moot.snapshot.manifest import Digest
-from moot.tools import ToolName
+from moot.tools import PEN, ToolName
 
 MAX_MEMBERS = 32
 MAX_ROUNDS = 50
 MAX_TEXT = 200_000
 MAX_PARALLEL = 8
+MAX_TESTS = 20
 
 HUMAN, MOOT, EVERYONE = "the human", "Moot", "all"  # they speak, or are spoken to, beside a debate's members
 OVERSEERS = ("monitor", "critic", "security")
@@ -49,11 +50,12 @@ def _one_line(text: str) -> str:
 
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+OneOrMore = BeforeValidator(lambda items: [items] if isinstance(items, str) else items)
 Text = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT), AfterValidator(_no_nul)
 ]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300), AfterValidator(_one_line)]
-Kind = Literal["plan", "debate"]
+Kind = Literal["plan", "debate", "implement"]
 
 
 def _optional(default: Any, description: str | None = None, **bounds: Any) -> Any:
@@ -66,7 +68,9 @@ def given(shape: Strict) -> dict[str, Any]:
 
     def plain(value: Any) -> Any:
         if isinstance(value, tuple):
-            return [member.model_dump(mode="json", exclude_none=True) for member in value]
+            return [
+                each if isinstance(each, str) else each.model_dump(mode="json", exclude_none=True) for each in value
+            ]
         return given(value) if isinstance(value, Strict) else value
 
     return {key: plain(value) for key, value in shape if key in shape.model_fields_set}
@@ -204,7 +208,7 @@ class Graph(Strict):
 
 class Spec(Strict):
     kind: Annotated[Kind, AnyCase] = "plan"
-    question: Text
+    question: Text = Field(default="", description="Required, except that an implementation has its plan's.")
     snapshot: Digest | None = None
     members: tuple[Member, ...] = Field(default=(), max_length=MAX_MEMBERS, description="By default, the `council`'s.")
     chair: Name | None = Field(default=None, description="A member's name or model. The first member by default.")
@@ -222,12 +226,22 @@ class Spec(Strict):
     graph: Graph = _optional(Graph())
     report: bool = _optional(False, "End a debate in a long document, with sections.")
     web: bool | None = _optional(None, "Web tools in a debate. By default, only with no project and no documents.")
+    plan: Annotated[Name, AnyCase] | None = _optional(None, "To implement: an accepted plan's campaign.")
+    test: Annotated[tuple[Text, ...], OneOrMore] = _optional(
+        (), "To implement: commands to run before and after the patch.", max_length=MAX_TESTS
+    )
 
     @model_validator(mode="after")
     def _a_council(self) -> "Spec":
+        if self.kind == "implement" and not self.plan:
+            raise ValueError("plan: give the id of the accepted plan that is to be implemented")
+        if self.kind != "implement" and (self.plan or self.test):
+            raise ValueError("only an implementation takes plan or test; use `moot implement`, or leave that out")
+        if not (self.question or self.plan):
+            raise ValueError("question: Field required")
         if "members" not in self.model_fields_set:
-            if self.council:
-                return self  # it is checked once the council's settings are in
+            if self.council or self.plan:
+                return self  # it is checked once their settings are in
             raise ValueError("members: name at least two, or give a saved `council`")
         if len(self.members) < 2:
             raise ValueError("a council needs at least two members, on two distinct models")
@@ -236,7 +250,17 @@ class Spec(Strict):
             raise ValueError(f"two members are named {name!r}; rename one")
         self._fit_for_debate() if self.kind == "debate" else self._fit_for_planning()
         _ = self.chair_name
+        if self.kind == "implement":
+            self._fit_for_implementing()
         return self
+
+    def _fit_for_implementing(self) -> None:
+        if self.sandbox.read_only:
+            raise ValueError("an implementation cannot be read-only, since its patch is tested in a sandbox")
+        if not (self.limits.tool_calls and self.roster[self.chair_name].tools.filter([*PEN, "run"])):
+            raise ValueError("the chair writes the patch, so it needs tool calls, and one of write, edit and run")
+        if MOOT in self.names:
+            raise ValueError(f"a member cannot be named {MOOT!r}; rename it")
 
     def _fit_for_planning(self) -> None:
         own = {"debate": self.debate != Debate(), "spawn": self.spawn != Spawn(), "report": self.report}

@@ -13,11 +13,12 @@ GRAPH = ("graph_query", "graph_read")
 BOARD = ("post_note", "write_artifact", "send_message")
 REQUESTS = ("ask_member", "request_review", "delegate")
 DIRECT = ("send_message", "ask_member", "request_review")  # their words are for one member
+PEN = ("write", "edit")
 SPAWNING = ("spawn_agents", "convene_council")
 
 PLANNING = (*PROJECT, "run", "recall")
 DEBATING = ("graph_link", "make_claim", *CHALLENGING, *BOARD, *REQUESTS, *SPAWNING, "await_agents", "add_step")
-NAMES = (*PLANNING, *GRAPH, *WEB, *DEBATING)
+NAMES = (*PLANNING, *PEN, *GRAPH, *WEB, *DEBATING)
 
 
 def _known(written: str) -> str:

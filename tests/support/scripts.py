@@ -10,6 +10,9 @@ TASKS = {
     "Write your own proposal": "propose",
     "This is the cross-review": "review",
     "You are the chair. Write": "synthesis",
+    "You hold the pen": "implement",
+    "This is the conformance review": "conformance",
+    "You are the chair. Finish": "finish",
     "Vote on": "veto",
     "The council is about to": "position",
     "You are the chair. The rounds": "summary",
@@ -31,6 +34,12 @@ def agreeable(ask):
 
 def objection(text="It breaks on empty input."):
     return answer("It does not hold.", "object", objections=[text])
+
+
+def editing(*calls, then=None):
+    """A pen-holder that makes these calls, or runs these commands, and then answers."""
+    calls = [("run", {"command": call}) if isinstance(call, str) else call for call in calls]
+    return lambda ask: (then or agreeable(ask)) if ask.results or not calls else Say(calls=calls)
 
 
 def check(statement, command, output="", exit_code=0, files=None):

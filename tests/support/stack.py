@@ -94,6 +94,16 @@ class Moot:
     def plan(self, members=PAIR, **fields):
         return self.client.wait(self.submit(members, **fields).id)
 
+    def accepted(self, *validation, members=PAIR, steps=("Mend calc.py.",), **fields):
+        """A plan with these validation commands. It replaces the script."""
+        commands = [{"command": command} for command in validation]
+        self.script(synthesis=scripts.answer("The plan.", plan=steps, validation=commands))
+        return self.client.act(self.plan(members, **fields).id, actions.Accept())
+
+    def implement(self, plan, **fields):
+        given = {"kind": "implement", "plan": plan.id, "snapshot": self.client.upload(seal(self.project)), **fields}
+        return self.client.wait(self.client.submit(Spec.model_validate(given)).id)
+
     def argue(self, **lines):
         """Scripts a debate."""
         self.models.script = debates.script(**lines)

@@ -17,6 +17,12 @@ def decision(waiting: Waiting, budget: Budget) -> Action | None:
             return actions.Accept()
         case "reject":
             return actions.Reject()
+        case "approve":
+            return files.validated(actions.Approve, {"text": ask("Your reason, for the record: ") or None}, choice)
+        case "correct":
+            check, command = ask("Which command, such as T1? "), ask("What should it be? Type `drop` to drop it: ")
+            fields = {"check": check, "command": None if command.lower() == "drop" else command}
+            return files.validated(actions.Correct, fields, choice)
         case "retry":
             return actions.Retry()
         case "revise":

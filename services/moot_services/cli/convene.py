@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from moot.errors import BadInput
 from moot_services.cli.options import Many, Overseers, Shared, with_shared
-from moot_services.cli.output import Json
+from moot_services.cli.output import Json, say
 
 if TYPE_CHECKING:
     from moot.spec import Kind
@@ -17,7 +17,7 @@ commands = typer.Typer()
 
 
 @commands.command()
-@with_shared
+@with_shared()
 def plan(
     shared: Shared,
     repo: Annotated[Path | None, Option(metavar="DIR", help="The project; this folder by default.")] = None,
@@ -32,7 +32,22 @@ def plan(
 
 
 @commands.command()
-@with_shared
+@with_shared("question", "question_file", "base", "read_only")
+def implement(
+    shared: Shared,
+    plan_id: Annotated[str, Argument(metavar="PLAN_ID", help="An accepted plan's campaign.")],
+    test: Annotated[Many, Option(metavar="COMMAND", help="Run it before and after the patch; repeat.")] = None,
+    repo: Annotated[Path | None, Option(metavar="DIR", help="The project; the plan's by default.")] = None,
+    min_rounds: Annotated[int | None, Option(help="1 by default.")] = None,
+    max_rounds: Annotated[int | None, Option(help="3 by default.")] = None,
+) -> None:
+    """Turn an accepted plan into a tested patch, with the plan's members unless you name others."""
+    own = {"plan": plan_id, "test": test, "rounds": {"min": min_rounds, "max": max_rounds}}
+    _convene("implement", shared, repo, own)
+
+
+@commands.command()
+@with_shared()
 def debate(
     shared: Shared,
     repo: Annotated[Path | None, Option(metavar="DIR", help="A project; none by default.")] = None,
@@ -68,7 +83,7 @@ def _convene(
     overseers: Many = None,
     writer: str | None = None,
 ) -> None:
-    from moot_services.cli import following, launching, notebook, request
+    from moot_services.cli import following, implementing, launching, notebook, request
 
     if shared.detach and shared.cancel_on_exit:
         raise BadInput("--detach leaves the campaign running and --cancel-on-exit ends it; choose one")
@@ -82,11 +97,16 @@ def _convene(
     }
     fields = request.fields(shared.config, options | own, kind, overseers or [], writer)
     source = notebook.Source.of(project, shared.docs, shared.exclude, shared.allow_secrets)
-    launch = launching.prepare(fields, source, shared.base, agreed=shared.yes, dry_run=shared.dry_run)
+    if kind == "implement":
+        launch = implementing.prepare(fields, source, dry_run=shared.dry_run)
+    else:
+        launch = launching.prepare(fields, source, shared.base, agreed=shared.yes, dry_run=shared.dry_run)
     if shared.dry_run:
         launching.rehearse(launch, json=shared.json)
         return
     campaign = launching.start(launch)
+    for line in implementing.describe(campaign):
+        say(line)
     if shared.detach:
         following.detach(campaign, json=shared.json)
     else:
@@ -95,10 +115,12 @@ def _convene(
 
 @commands.command()
 def demo(
-    council: Annotated[Literal["plan", "debate"], Argument(case_sensitive=False, help="Which council.")] = "plan",
+    council: Annotated[
+        Literal["plan", "implement", "debate"], Argument(case_sensitive=False, help="Which council.")
+    ] = "plan",
     json: Json = False,
 ) -> None:
     """Run a whole campaign with scripted models and no keys."""
     from moot_services.cli import showcase
 
-    (showcase.debate if council == "debate" else showcase.plan)(json=json)
+    getattr(showcase, council)(json=json)

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from moot.errors import BadInput
 from moot_services.cli import output
 from moot_services.cli.output import Id, Json
 
@@ -46,13 +47,13 @@ def answer(
 
 @commands.command()
 def accept(campaign_id: Id, json: Json = False) -> None:
-    """Accept a ready plan, and save it with its brief."""
+    """Accept a ready patch, or a ready plan, which is saved with its brief."""
     act(campaign_id, {"type": "accept"}, json=json)
 
 
 @commands.command()
 def revise(campaign_id: Id, text: Words = None, watch: Watch = False, json: Json = False) -> None:
-    """Ask for another pass over a ready plan."""
+    """Ask for another pass over a plan or a patch."""
     act(campaign_id, {"type": "revise", "text": text}, json=json, watch=watch)
 
 
@@ -88,6 +89,22 @@ def override(
 ) -> None:
     """Set objections aside, and call a final veto."""
     act(campaign_id, {"type": "override", "text": text, "objections": objection or []}, json=json, watch=watch)
+
+
+@commands.command()
+def correct(
+    campaign_id: Id,
+    check: Annotated[str, typer.Argument(help="A test command's id, such as T1.")],
+    command: Annotated[str | None, typer.Argument(help="The right one; the same one keeps it as it is.")] = None,
+    drop: Annotated[bool, typer.Option("--drop", help="Drop it instead.")] = False,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="For the council and the record.")] = None,
+    watch: Watch = False,
+    json: Json = False,
+) -> None:
+    """Replace or drop one of an implementation's test commands."""
+    if drop == (command is not None):
+        raise BadInput(f'give either the right command, as in `moot correct {campaign_id} {check} "pytest"`, or --drop')
+    act(campaign_id, {"type": "correct", "check": check, "command": command, "text": reason}, json=json, watch=watch)
 
 
 @commands.command()

@@ -25,6 +25,8 @@ HOW = {
     "answer": ' "your decision"',
     "extend": " --rounds 1",
     "override": ' "your reason"',
+    "approve": "    (the patch's changes to the tests)",
+    "correct": ' T1 "the right command"    (or --drop)',
     "retry": "",
     "reject": "",
 }
@@ -126,7 +128,9 @@ def acknowledge(campaign: Campaign, action: Action) -> None:
         case actions.Release():
             say(f"Released {taken.member or 'everyone'}.")
         case actions.Approve():
-            say(f"{'Refused' if taken.deny else 'Approved'} {', '.join(taken.requests)}.")
+            say(f"{'Refused' if taken.deny else 'Approved'} {', '.join(taken.requests) or 'which tests run'}.")
+        case actions.Correct():
+            say(f"{taken.check} is now: {taken.command}" if taken.command else f"{taken.check} is dropped.")
 
 
 def conclude(campaign: Campaign) -> None:
@@ -150,7 +154,7 @@ def conclude(campaign: Campaign) -> None:
     if campaign.parent:
         say(f"It is a sub-council of {campaign.parent}, whose budget pays for it.")
     warn_if_stale(campaign)
-    if campaign.state == "accepted":
+    if campaign.brief:
         say("Saved {} and {}".format(*notebook.save_plan(campaign)))
 
 
@@ -175,3 +179,7 @@ def next_steps(campaign: Campaign) -> None:
         say("Next, one of:\n" + "\n".join(f"  moot {action} {campaign.id}{how[action]}" for action in waiting.actions))
     elif campaign.state in ("signed", "unsigned"):
         say(f"To keep it: moot export {campaign.id} > answer.md")
+    if campaign.patch:
+        say(f"To apply it, in the project's folder: moot export {campaign.id} --patch | git apply")
+    elif campaign.brief:
+        say(f"To have the council carry it out: moot implement {campaign.id}")

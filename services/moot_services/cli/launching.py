@@ -37,7 +37,7 @@ class Rehearsal(Shape):
     snapshot: Manifest | None
 
 
-def prepare(fields: Fields, source: notebook.Source, base: str | None, *, agreed: bool, dry_run: bool) -> Launch:
+def seal(source: notebook.Source, base: str | None, *, dry_run: bool) -> tuple[notebook.Source, Sealed | None]:
     """With neither a project nor documents in `source`, the campaign has no snapshot."""
     source = source.model_copy(update={"exclude": tuple(_anchored(source, pattern) for pattern in source.exclude)})
     sealed = source.seal(base) if source.places or base is not None else None
@@ -47,6 +47,11 @@ def prepare(fields: Fields, source: notebook.Source, base: str | None, *, agreed
             raise BadInput(f"{source.root} has no files to show the council; run this in a project, or give --repo DIR")
         for line in [] if dry_run else _unread(sealed.manifest):
             say(line, style="yellow")
+    return source, sealed
+
+
+def prepare(fields: Fields, source: notebook.Source, base: str | None, *, agreed: bool, dry_run: bool) -> Launch:
+    source, sealed = seal(source, base, dry_run=dry_run)
     client = service.connect("start")
     if council := fields.values.get("council"):
         return Launch(client, fields.spec_in(client.council(council)), source, sealed)
@@ -169,7 +174,7 @@ def _contents(manifest: Manifest) -> list[str]:
 
 
 def describe(spec: Spec, seating: Seating | None, project: Overview | None) -> list[str]:
-    rows = [("council", spec.council)] if spec.council else []
+    rows = [(label, name) for label, name in (("plan", spec.plan), ("council", spec.council)) if name]
     if project and project.files:
         extras = [f"{len(project.omitted)} left out"] if project.omitted else []
         extras += [f"secrets masked in {len(project.masked)}"] if project.masked else []
@@ -200,14 +205,14 @@ def describe(spec: Spec, seating: Seating | None, project: Overview | None) -> l
 def _seat(spec: Spec, seat: Seat) -> tuple[str, str]:
     own, chairs = spec.roster[seat.name].seat, seat.name == spec.chair_name
     about = ["scripted" if seat.scripted else f"at {seat.destination}"]
-    about += [f"named {seat.name}"] if seat.name != seat.model and spec.kind == "plan" else []
+    about += [f"named {seat.name}"] if seat.name != seat.model and spec.kind != "debate" else []
     about += ["also the writer"] if chairs and own == "writer" else []
     about += [] if seat.name in spec.debaters else ["an overseer, with no vote"]
     about += [f"light moves on {seat.light.resolved}"] if seat.light else []
     about += [f"effort {seat.effort}"] if seat.effort else []
     about += [f"role: {one_line(seat.role, 50)}"] if seat.role else []
     text = f"{seat.provider}:{seat.model} ({', '.join(about)})"
-    if spec.kind == "plan":
+    if spec.kind != "debate":
         return "chair" if chairs else "member", text
     return "chair" if chairs else own, f"{seat.name:{max(map(len, spec.names))}}  {text}"
 

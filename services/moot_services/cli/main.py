@@ -12,7 +12,7 @@ from moot_services.cli.output import say
 
 app = typer.Typer(
     help="Language models work on one question and try to refute each other. Moot reruns their evidence.",
-    epilog="New here? `moot demo` and `moot demo debate` need no keys.",
+    epilog="New here? `moot demo`, `moot demo implement` and `moot demo debate` need no keys.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -20,6 +20,7 @@ class Source(Shape):
     root: Path | None = None
     docs: tuple[Path, ...] = ()
     exclude: tuple[str, ...] = ()
+    held_back: tuple[str, ...] = ()  # excluded too, whether or not they match anything now
     allow_secrets: tuple[str, ...] = ()
 
     @classmethod
@@ -40,7 +41,7 @@ class Source(Shape):
         return [*([self.root] if self.root else []), *sorted(self.docs)]
 
     def seal(self, base: str | None = None) -> Sealed:
-        exclude = [*self.exclude, str(Settings().home.resolve())]
+        exclude = [*self.exclude, *self.held_back, str(Settings().home.resolve())]
         return seal(self.root, self.docs, base=base, allow_secrets=self.allow_secrets, exclude=exclude)
 
 
@@ -77,16 +78,22 @@ def remember(campaign_id: str, source: Source) -> None:
     _write(_source(campaign_id), source.model_dump_json(exclude={"docs"}))  # only the project is compared later
 
 
-def stale(campaign: Campaign) -> str | None:
-    """A warning, if the campaign was launched from this machine and its project has changed since."""
+def source_of(campaign_id: str) -> Source | None:
+    """Of a campaign that was launched from this machine."""
     try:
-        source = Source.model_validate_json(_source(campaign.id).read_bytes())
+        return Source.model_validate_json(_source(campaign_id).read_bytes())
     except (OSError, ValidationError):
         return None
-    if not (source.root and campaign.snapshot):
+
+
+def stale(campaign: Campaign) -> str | None:
+    """A warning, if the project has changed since, other than by the campaign's own patch."""
+    source = source_of(campaign.id)
+    if not (source and source.root and campaign.snapshot):
         return None
+    patch = campaign.implementation.patch if campaign.implementation else None
     try:
-        moved = source.seal().manifest.tree != campaign.snapshot.tree
+        moved = source.seal().manifest.tree not in (campaign.snapshot.tree, patch and patch.tree)
     except MootError as error:
         return f"Warning: cannot tell whether the project has moved since the snapshot: {error}"
     return f"Warning: {source.root} has moved since the snapshot that the council saw." if moved else None

@@ -1,4 +1,4 @@
-"""Options that commands share: above all, those of `plan` and `debate`."""
+"""Options that commands share: above all, those that start a campaign."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -57,14 +57,17 @@ class Shared(NamedTuple):
     json: Json = False
 
 
-def with_shared(command: Callable[..., None]) -> Callable[..., None]:
+def with_shared(*without: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     """Typer sees the command's own options and then the shared ones, which reach it as its first argument."""
+    offered = {name: each for name, each in inspect.signature(Shared).parameters.items() if name not in without}
 
-    @wraps(command)
-    def run(**given: Any) -> None:
-        shared = Shared(*map(given.pop, Shared._fields))
-        command(shared, **given)
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @wraps(command)
+        def run(**given: Any) -> None:
+            command(Shared(**{name: given.pop(name) for name in offered}), **given)
 
-    _, *own = inspect.signature(command).parameters.values()
-    run.__signature__ = inspect.Signature([*own, *inspect.signature(Shared).parameters.values()])  # type: ignore[attr-defined]
-    return run
+        _, *own = inspect.signature(command).parameters.values()
+        run.__signature__ = inspect.Signature([*own, *offered.values()])  # type: ignore[attr-defined]
+        return run
+
+    return decorate

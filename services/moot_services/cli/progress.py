@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from moot.document import Campaign, Event
 from moot.protocol.record import Petition, Usage
+from moot.spec import MOOT
 from moot.text import count, dollars, one_line
 from moot_services.cli import gated, output
 
@@ -104,6 +105,13 @@ class Progress:
                 line = f"{data['grade']} {data['id']} ({data['member']}): {one_line(data['statement'], 160)}"
                 line += f" [$ {one_line(data['command'], 80)}]" if data["command"] else ""
                 self._say("claim", line, GRADE_STYLES.get(data["grade"]))
+            case "patch.made":
+                self._say("patch", f"the patch has {count(data['files'], 'file')}, +{data['added']} -{data['removed']}")
+            case "test.scored":
+                result = f"{data['before']} before, {data['after']} with the patch" if data["after"] else data["before"]
+                self._say("test", f"{data['id']} {result} [$ {one_line(data['command'], 80)}]")
+            case "test.fault":
+                self._say("test", f"not ready: {data['text']}", "red")
             case "approval.requested":
                 self._petition(Petition(**data))
             case "decision" if (action := data["action"])["type"] == "approve":
@@ -132,6 +140,8 @@ class Progress:
                 doing = data["call"] if kind == "tool.called" else f"Moot reruns: {data['command']}"
                 if not self.live:
                     self._say("tool", f"{member}: {doing}")
+            case "test.started":
+                doing = f"runs, {data['tree']}: {data['command']}"
             case "turn.waiting":
                 doing = f"will try again: {data['why']}" if data["why"] else WAITS[data["waits_for"]]
                 if data["why"] and data["why"] != self.why.get(member):
@@ -143,7 +153,7 @@ class Progress:
             case "turn.shrunk":
                 self._say("context", f"{member}: its context filled, and was shrunk", "yellow")
             case "turn.settled":
-                doing = f"FAILED: {data['failure']}" if data["failure"] else "answered"
+                doing = f"FAILED: {data['failure']}" if data["failure"] else "done" if member == MOOT else "answered"
                 if data["failure"] or not self.live:
                     self._say("turn", f"{member}: {doing}", "red")
         return doing

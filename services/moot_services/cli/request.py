@@ -102,7 +102,7 @@ def fields(
         )
     overlaid(values, {**options, "kind": command})
     found = Fields(values, str(config) if config else "the request", tuple(map(overseer, overseers)), writer)
-    if "question" not in values:
+    if "question" not in values and command != "implement":
         replace(found, values={**values, "question": "?"}).check()  # a misspelt key is the likelier cause
         raise BadInput(f'give a question: moot {command} "…", or --question-file FILE')
     found.check()

@@ -40,11 +40,11 @@ def release(campaign_id: Id, member: Member = None, watch: Watch = False, json: 
 @commands.command()
 def approve(
     campaign_id: Id,
-    calls: Annotated[list[str] | None, typer.Argument(help="Such as G1; not needed if only one waits.")] = None,
+    calls: Annotated[list[str] | None, typer.Argument(help="Such as G1, if several wait; or test files.")] = None,
     deny: Annotated[bool, typer.Option("--deny", help="Refuse them; with none named, all that wait.")] = False,
     reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Told to a member that is refused.")] = None,
     watch: Watch = False,
     json: Json = False,
 ) -> None:
-    """Let calls of gated tools run, or refuse them."""
+    """Let calls of gated tools run, or refuse them; or approve a patch's changes to the tests."""
     act(campaign_id, {"type": "approve", "requests": calls or [], "deny": deny, "text": reason}, json=json, watch=watch)

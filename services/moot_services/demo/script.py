@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from moot_services.demo import argument
+from moot_services.demo import argument, patching
 from moot_services.demo.checks import PURE, SAFE, SLOW, SLOW_LINE, STALE, rate_check
 from moot_services.standin import Ask, Say, StandIn
 
@@ -52,7 +52,7 @@ CANDIDATE = {
     "summary": "No. Cache base_price() instead: it is the slow part, and reads no rate.",
     "plan": [
         "Put @functools.cache on base_price(), and leave quote() uncached.",
-        "Test that quote() follows set_rate().",
+        "Run the shop's tests, which cover both the speed and set_rate().",
     ],
     "constraints": ["quote() must read RATES on every call."],
     "validation": [
@@ -68,6 +68,8 @@ CANDIDATE = {
 def _speak(ask: Ask) -> Say:
     if "This is a debating council" in ask.system:
         return argument.speak(ask)
+    if "This is an implementation council" in ask.system:
+        return patching.speak(ask)
     task = ask.prompt.rpartition("## Your task\n")[2]
     answer: dict[str, Any]
     if task.startswith("Write your own proposal"):

@@ -24,7 +24,13 @@ def decide(locked: Locked, action: Action, by: str) -> None:
     waiting = papers.outcome.waiting if papers.outcome else None
     if row.parent and isinstance(action, actions.Extend | actions.Approve):
         raise Conflict(f"campaign {row.id} is a sub-council; {action.type} its parent, {row.parent}")
-    if isinstance(action, actions.Steering | actions.Approve):
+    of_tests = (
+        isinstance(action, actions.Approve)
+        and waiting
+        and waiting.reason != "approval"
+        and "approve" in waiting.actions
+    )
+    if isinstance(action, actions.Steering | actions.Approve) and not of_tests:
         _steer(locked, papers, action, by)
         return
     offered = (*(waiting.actions if waiting else ("extend",)), "cancel")

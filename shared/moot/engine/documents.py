@@ -9,9 +9,11 @@ from moot.bus import envelope
 from moot.document import Campaign, Listed, MemberFailure, MemberView, Page, PhaseView, TurnView
 from moot.protocol.councils import PROTOCOLS
 from moot.protocol.debate import seats
+from moot.protocol.implementing import prompts as patch_prompts
+from moot.protocol.implementing import rules as patch_rules
 from moot.protocol.planning import prompts
 from moot.protocol.record import ACTIVE, Record
-from moot.store import campaigns, fleet, owners, turns
+from moot.store import campaigns, fleet, owners, patches, turns
 from moot.store.campaigns import CampaignRow
 from moot.store.database import Sql
 from moot.text import count
@@ -60,6 +62,7 @@ def document(sql: Sql, owner: str, campaign_id: str) -> Campaign:
     papers = campaigns.papers(sql, row.id)
     record, outcome = campaigns.record(sql, row, papers), papers.outcome
     deliverable = outcome.deliverable if outcome else None
+    agreed = record.patch() if row.state in ("ready", "accepted") else None
     return Campaign(
         **_listed(row),
         question=papers.spec.question,
@@ -91,6 +94,17 @@ def document(sql: Sql, owner: str, campaign_id: str) -> Campaign:
         last_event=row.last_event,
         petitions=record.petitions,
         debate=_debate(record) if row.kind == "debate" else None,
+        implementation=_implementation(record) if record.mandate else None,
+        patch=patches.text(sql, row.id, agreed) if agreed else None,
+    )
+
+
+def _implementation(record: Record) -> views.ImplementationView:
+    return views.ImplementationView(
+        plan=patch_rules.mandate(record),
+        commands=patch_rules.criteria(record),
+        patch=record.patch(),
+        trial=patch_rules.latest_trial(record),
     )
 
 
@@ -124,7 +138,8 @@ def _member(record: Record, name: str) -> MemberView:
     helper = job.task.helper if job else None
     member, seat = spec.roster[helper.like if helper else name], seats.seat(record, name) if record.seats else None
     place, role = ("helper", helper.role) if helper else (member.seat, member.role)
-    allowed = seats.toolset(record, name) if spec.kind == "debate" else prompts.toolset(spec, name)
+    toolset = patch_prompts.toolset if spec.plan else prompts.toolset
+    allowed = seats.toolset(record, name) if spec.kind == "debate" else toolset(spec, name)
     results = [(phase, t.result) for phase in record.phases for t in phase.turns if t.member == name and t.result]
     served = [result.served_model for _, result in results if result.served_model and not result.light]
     return MemberView(

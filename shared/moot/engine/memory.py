@@ -52,7 +52,8 @@ def enrol(locked: Locked, record: Record) -> str:
         audiences.share(sql, row.parent, row.id)
     else:
         origin = None if spec.council else (project.origin or project.content) if project else ""
-        content = project.content if project else None
+        # What is found of a patch holds for no snapshot that a later campaign is known to have.
+        content = f"patch {row.id}" if spec.plan else project.content if project else None
         terms = {"web": spec.on_the_web, "recalls": spec.graph.council_recall}
         audiences.add(sql, row.id, row.scope, map(_provider, record.seats), origin, content, **terms)
     growth = Growth(row.id)
@@ -112,7 +113,7 @@ class Reader:
         if not (checks and self.project and self.project.files):
             return {}
         subjects = {ref: reruns.subject(self.row.owner, self.project.tree, check) for ref, check in checks.items()}
-        found = reruns.latest(self.sql, subjects.values(), but=self.row.id if self.row.kind == "plan" else None)
+        found = reruns.latest(self.sql, subjects.values(), but=self.row.id if self.row.kind != "debate" else None)
         grade = {about: grades.of_reruns(evidence).grade for about, evidence in found.items() if evidence.stable}
         return {ref: grade[about] for ref, about in subjects.items() if about in grade}
 

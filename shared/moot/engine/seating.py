@@ -62,6 +62,8 @@ def assemble(spec: Spec, responses: list[Response], project: bool) -> Seating:
             f"{addresses} are one model ({debaters[0].profile.resolved}), "
             f"and a council needs {QUORUM} distinct ones; seat another model"
         )
+    if spec.plan and not by_name[spec.chair_name].seat.profile.tools:
+        raise BadInput(f"the chair, {spec.chair_name}, cannot call tools, so it cannot write a patch; choose another")
     cost, notes = _cost(spec, council, lights), _notes(council)
     if lacking:
         notes.append("There is no sandbox, so no calculation can be rerun; quotes are still checked")

@@ -1,9 +1,12 @@
 """Turns a request into a campaign, once."""
 
 import secrets
+from contextlib import suppress
 
+from moot import succession
+from moot.engine import mandates
 from moot.engine.runtime import Runtime
-from moot.errors import Conflict
+from moot.errors import Conflict, NotFound
 from moot.protocol import charter
 from moot.protocol.councils import PROTOCOLS
 from moot.seating import Seating
@@ -22,8 +25,16 @@ def _fingerprint(spec: Spec) -> str:
 
 
 def resolved(sql: Sql, owner: str, request: Spec) -> Spec:
-    """With the settings of the council that it names."""
-    return councils.get(sql, owner, request.council).resolve(request) if request.council else request
+    """With the settings of the council that it names, and then those of the plan."""
+    spec = councils.get(sql, owner, request.council).resolve(request) if request.council else request
+    if not spec.plan:
+        return spec
+    plan = mandates.accepted(sql, owner, spec.plan)[1].spec
+    spec = succession.inherit(plan, spec)
+    with suppress(NotFound):  # it shares the memory of the plan's council, unless that has been deleted
+        if plan.council and not spec.council:
+            return spec.model_copy(update={"council": councils.get(sql, owner, plan.council).name})
+    return spec
 
 
 def earlier(sql: Sql, owner: str, spec: Spec, key: str | None) -> str | None:
@@ -56,7 +67,13 @@ def submit(runtime: Runtime, owner: str, spec: Spec, seating: Seating | None, ke
         if spec.snapshot:
             snapshots.take(sql, owner, spec.snapshot)
         if found is None:
-            papers = Papers(spec=spec, charter=charter.current(spec.kind), seating=seating, secret=secrets.token_hex())
+            papers = Papers(
+                spec=spec,
+                charter=charter.current(spec.kind),
+                seating=seating,
+                secret=secrets.token_hex(),
+                mandate=mandates.read(sql, owner, spec.plan, spec) if spec.plan else None,
+            )
             title = one_line(spec.question, TITLE_WIDTH)
             campaigns.add(sql, new_id, owner, _fingerprint(spec), PROTOCOLS[spec.kind].version, title, papers, scope)
             if key:

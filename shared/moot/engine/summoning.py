@@ -12,7 +12,7 @@ def summon(locked: Locked, record: Record, phase: str, errands: list[Errand], *,
     if not errands:
         return []
     row, spec = locked.row, record.spec
-    terms = {"phase": phase, "limits": spec.limits, "snapshot": spec.snapshot, "graph": spec.graph}
+    terms = {"phase": phase, "limits": spec.limits, "graph": spec.graph}
     sandbox = spec.sandbox if record.sandbox else Sandbox(read_only=True)
     summoned = [
         Summons(
@@ -21,6 +21,9 @@ def summon(locked: Locked, record: Record, phase: str, errands: list[Errand], *,
             tools=each.tools,
             terms=each.terms,
             own=each.own,
+            snapshot=each.snapshot or spec.snapshot,
+            base=each.base,
+            order=each.order,
             sandbox=sandbox,
             **terms,
         )
@@ -33,5 +36,6 @@ def summon(locked: Locked, record: Record, phase: str, errands: list[Errand], *,
     for errand, ticket in zip(errands, tickets, strict=True):
         task = errand.terms.task if errand.terms else None
         sizes = {"raw_chars": errand.raw_chars, "sent_chars": errand.prompt.chars}
-        locked.emit("context.saved", member_id=errand.seat.name, task=task or phase, turn=ticket.id, **sizes)
+        if not errand.order:
+            locked.emit("context.saved", member_id=errand.seat.name, task=task or phase, turn=ticket.id, **sizes)
     return [ticket.id for ticket in tickets]

@@ -28,6 +28,12 @@ class Part(Shape):
         return {key: value for key, value in data.items() if value is not None} if isinstance(data, dict) else data
 
 
+class Prose(Part):
+    """An answer in plain text, which no schema binds."""
+
+    text: str
+
+
 P = TypeVar("P", bound=Part)
 
 

@@ -10,6 +10,9 @@ from moot.protocol.debate import prompts as debate_prompts
 from moot.protocol.debate import rules as debate_rules
 from moot.protocol.debate.posts import Post
 from moot.protocol.growth import Growth
+from moot.protocol.implementing import deliverable as patch_deliverable
+from moot.protocol.implementing import prompts as patch_prompts
+from moot.protocol.implementing import rules as patch_rules
 from moot.protocol.planning import deliverable, knowledge, prompts, rules
 from moot.protocol.record import Deliverable, Errand, Finish, Load, Move, Objection, Open, Record, State, Waiting
 from moot.spec import Kind, Spec
@@ -52,6 +55,20 @@ PROTOCOLS: dict[Kind, Protocol] = {
         admit=rules.admit,
         objections=rules.objections,
         brief=deliverable.brief,
+    ),
+    "implement": Protocol(
+        version=1,
+        decide=patch_rules.decide,
+        stalled=rules.stalled,
+        errands=patch_prompts.errands,
+        claims=ledger.claims,
+        deliver=patch_deliverable.write,
+        load=patch_rules.load,
+        subject=patch_rules.subject,
+        learn=knowledge.of_phase,
+        remember=knowledge.of_outcome,
+        admit=patch_rules.admit,
+        objections=patch_rules.objections,
     ),
     "debate": Protocol(
         version=1,

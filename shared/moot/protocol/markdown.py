@@ -59,9 +59,10 @@ def prose(text: str) -> str:
     return "\n".join([*shown, *map(_inert, rows[done:])])
 
 
-def templates(package: str) -> Environment:
+def templates(*packages: str) -> Environment:
+    """A template comes from the first package that has it."""
     environment = Environment(
-        loader=ChoiceLoader([PackageLoader(package), PackageLoader("moot.protocol")]),
+        loader=ChoiceLoader([PackageLoader(package) for package in (*packages, "moot.protocol")]),
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -10,6 +10,8 @@ from moot.models import Profile
 from moot.protocol.answer import Alternative, Answer
 from moot.protocol.debate.floor import Floor
 from moot.protocol.grades import Finding
+from moot.protocol.implementing.patch import Mandate, Patch
+from moot.protocol.implementing.trial import Order, Trial
 from moot.seating import Seat
 from moot.shapes import Shape
 from moot.snapshot.overview import Overview
@@ -50,6 +52,7 @@ class Result(Shape):
     set_aside: tuple[SetAside, ...] = ()
     opened: tuple[str, ...] = ()  # project files that the member read, or named in a command
     notes: tuple[str, ...] = ()  # limits that it met, and text that was cut from its view
+    trial: Trial | None = None  # all that a turn of Moot's own leaves
 
 
 class Usage(Shape):
@@ -72,6 +75,7 @@ class Turn:
     member: str
     result: Result | None  # None until it is settled
     findings: tuple[Finding | None, ...] = ()  # one for each of the answer's claims
+    patch: Patch | None = None  # that came with the pen-holder's answer
 
     @property
     def answer(self) -> Answer | None:
@@ -131,6 +135,7 @@ class Record:
     sources: tuple[Source, ...] = ()
     petitions: tuple[Petition, ...] = ()
     recalled: str = ""  # from earlier campaigns, as lines of JSON
+    mandate: Mandate | None = None
 
     def opening(self, *, recalling: bool = True) -> list["Passage"]:
         """What every prompt begins with."""
@@ -146,6 +151,11 @@ class Record:
     def lot(self, *about: object) -> bytes:
         """A sort key that shuffles, the same way each time that the record is read."""
         return hashlib.sha256(repr((self.id, *about)).encode()).digest()
+
+    def patch(self, until: int | None = None) -> Patch | None:
+        """The latest version, or the latest by the end of phase `until`."""
+        turns = (turn for phase in reversed(self.phases[:until]) if phase.closed for turn in phase.turns)
+        return next((turn.patch for turn in turns if turn.patch), None)
 
     def answers(self) -> Iterator[tuple[Phase, Turn, Answer]]:
         """What has passed a barrier, shuffled within each phase so that no numbering gives an author away."""
@@ -176,7 +186,7 @@ class BlockingQuestion(Shape):
 class Waiting(Shape):
     """What the human is needed for."""
 
-    reason: Literal["questions", "rounds", "budget", "failures", "approval", "ready"]
+    reason: Literal["questions", "rounds", "budget", "failures", "approval", "checks", "tests", "ready"]
     message: str
     actions: tuple[str, ...]
     questions: tuple[BlockingQuestion, ...] = ()
@@ -254,6 +264,9 @@ class Errand:
     terms: Terms | None = None
     parent: str | None = None  # for a helper: the turn that spawned it
     own: Profile | None = None  # the seat's own model, when a lighter one makes this move
+    snapshot: str | None = None  # that it works on, if not the campaign's own
+    base: str | None = None  # for the pen-holder: the snapshot that its patch is against
+    order: Order | None = None  # for a turn of Moot's own
 
 
 class Load(NamedTuple):
@@ -265,5 +278,5 @@ class Load(NamedTuple):
 
 
 class Deliverable(Shape):
-    kind: Literal["plan", "summary", "report", "answer"]
+    kind: Literal["plan", "summary", "report", "answer", "patch"]
     text: str

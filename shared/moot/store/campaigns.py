@@ -10,11 +10,12 @@ from moot.errors import NotFound
 from moot.protocol.charter import Charter
 from moot.protocol.debate.floor import Floor
 from moot.protocol.grades import Finding
+from moot.protocol.implementing.patch import Mandate, Patch
 from moot.protocol.record import Deliverable, Phase, Record, Result, State, Turn, Usage, Waiting
 from moot.seating import Seating
 from moot.shapes import Shape
 from moot.spec import Budget, Kind, Spec
-from moot.store import petitions, posts, snapshots, sources
+from moot.store import patches, petitions, posts, snapshots, sources
 from moot.store.database import Row, Sql
 
 NANO = 10**9
@@ -100,6 +101,7 @@ class Papers(Shape):
     outcome: Outcome | None = None
     secret: str = ""
     recalled: str = ""
+    mandate: Mandate | None = None
 
 
 def root_of(campaign_id: str) -> str:
@@ -141,13 +143,14 @@ def add(
                VALUES (%(id)s, %(owner)s, %(kind)s, %(version)s, %(root)s, %(fingerprint)s, %(title)s, %(snapshot)s,
                        'queued', %(cost)s, %(tokens)s, %(seconds)s, %(parallel)s, %(live)s, %(scope)s)
            )
-           INSERT INTO papers (campaign_id, spec, charter, seating, secret)
-           VALUES (%(id)s, %(spec)s, %(charter)s, %(seating)s, %(secret)s)""",
+           INSERT INTO papers (campaign_id, spec, charter, seating, secret, mandate)
+           VALUES (%(id)s, %(spec)s, %(charter)s, %(seating)s, %(secret)s, %(mandate)s)""",
         id=campaign_id,
         root=root_of(campaign_id),
         parallel=spec.parallel,
         live=spec.spawn.max_live,
         secret=papers.secret,
+        mandate=papers.mandate.model_dump_json() if papers.mandate else None,
         scope=scope if spec.graph.enabled else None,
         owner=owner,
         kind=spec.kind,
@@ -325,6 +328,7 @@ def setting(sql: Sql, row: CampaignRow, papers: Papers) -> Record:
         seats=seats,
         recalled=papers.recalled,
         secret=papers.secret,
+        mandate=papers.mandate,
     )
 
 
@@ -336,9 +340,9 @@ def record(sql: Sql, row: CampaignRow, papers: Papers) -> Record:
            WHERE phases.campaign_id = %(id)s ORDER BY number, turns.created_at, chord_index""",
         id=row.id,
     )
-    phases = defaultdict(list)
+    phases, written = defaultdict(list), patches.of(sql, row.id) if papers.mandate else {}
     for turn in found:
-        phases[turn["number"], turn["round"], turn["name"], turn["closed"]].append(_turn(turn))
+        phases[turn["number"], turn["round"], turn["name"], turn["closed"]].append(_turn(turn, written.get(turn["id"])))
     decided = sql.all("SELECT body FROM decisions WHERE campaign_id = %(id)s ORDER BY seq", id=row.id)
     return replace(
         setting(sql, row, papers),
@@ -353,11 +357,12 @@ def record(sql: Sql, row: CampaignRow, papers: Papers) -> Record:
     )
 
 
-def _turn(row: Row) -> Turn:
+def _turn(row: Row, patch: Patch | None) -> Turn:
     result = Result.model_validate(row["result"]) if row["result"] is not None else None
     graded = {int(position): Finding.model_validate(finding) for position, finding in (row["findings"] or {}).items()}
     made = len(result.answer.claims) if result and result.answer else 0
-    return Turn(row["id"], row["member"], result, tuple(graded.get(position) for position in range(made)))
+    findings = tuple(graded.get(position) for position in range(made))
+    return Turn(row["id"], row["member"], result, findings, patch if result and result.answer else None)
 
 
 def events(sql: Sql, campaign_id: str, after: int) -> list[tuple[int, str]]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from moot.errors import Conflict
 from moot.operating import Retention
 from moot.protocol.record import ACTIVE, UNFINISHED
-from moot.store import campaigns, snapshots
+from moot.store import campaigns, patches, snapshots
 from moot.store.database import Database, Sql
 
 BATCH = 50
@@ -35,9 +35,10 @@ def delete(sql: Sql, campaign_id: str, owner: str) -> None:
 def _remove(sql: Sql, owner: str, campaign_ids: list[str]) -> None:
     """The rest of a campaign's rows follow by cascade. What it was charged stays on its owner's account."""
     sql.run("DELETE FROM inquiries WHERE batch = ANY(%(ids)s)", ids=campaign_ids)
+    patched = patches.snapshots_of(sql, campaign_ids)
     rows = sql.all("DELETE FROM campaigns WHERE budget_root = ANY(%(ids)s) RETURNING snapshot_id", ids=campaign_ids)
     if used := [row["snapshot_id"] for row in rows if row["snapshot_id"]]:
-        snapshots.drop_unused(sql, owner, used)
+        snapshots.drop_unused(sql, owner, [*used, *patched])
 
 
 def expire(database: Database) -> None:

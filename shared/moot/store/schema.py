@@ -184,6 +184,7 @@ papers = Table(
     Column("outcome", JSON),
     Column("secret", Text, nullable=False, server_default=""),
     Column("recalled", Text, nullable=False, server_default=""),  # what it was told of earlier campaigns
+    Column("mandate", JSON),  # the plan that it implements
 )
 
 councils = Table(
@@ -379,6 +380,27 @@ claims = Table(
     Column("position", Integer, primary_key=True),
     _required("claim", JSON),
     _required("finding", JSON),
+)
+
+patches = Table(
+    "patches",
+    metadata,
+    _part_of("turn", key=True),
+    _part_of("campaign"),
+    _required("snapshot_id", Text),  # of the patched project, which stays for as long as this row
+    _required("body", JSON),
+    _required("text", LargeBinary),
+    Index("patches_by_campaign", "campaign_id"),
+    Index("patches_by_snapshot", "snapshot_id"),
+)
+
+test_runs = Table(
+    "test_runs",
+    metadata,
+    _part_of("campaign", key=True),
+    Column("subject", Text, primary_key=True),  # a digest of the files and the command
+    Column("number", Integer, primary_key=True),
+    _required("body", JSON),
 )
 
 sandboxes = Table(

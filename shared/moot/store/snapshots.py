@@ -127,6 +127,8 @@ def drop_unused(sql: Sql, owner: str, snapshot_ids: list[str]) -> None:
     rows = sql.all(
         """DELETE FROM snapshots WHERE owner = %(owner)s AND id = ANY(%(ids)s) AND offered_at IS NULL
                AND NOT EXISTS (SELECT FROM campaigns WHERE owner = %(owner)s AND snapshot_id = snapshots.id)
+               AND NOT EXISTS (SELECT FROM patches JOIN campaigns ON campaigns.id = campaign_id
+                               WHERE owner = %(owner)s AND patches.snapshot_id = snapshots.id)
            RETURNING digests""",
         owner=owner,
         ids=snapshot_ids,

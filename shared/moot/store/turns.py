@@ -15,6 +15,7 @@ import orjson
 
 from moot import routing, tools
 from moot.models import Profile
+from moot.protocol.implementing.trial import Order
 from moot.protocol.record import Errand, Open, Prompt, Result, Terms
 from moot.seating import Seat
 from moot.shapes import Shape
@@ -45,6 +46,8 @@ class Summons(Shape):
     terms: Terms | None = None
     graph: Graph = Graph()
     own: Profile | None = None  # the seat's own model, when a lighter one makes this move
+    base: str | None = None  # for the pen-holder: the snapshot that its patch is against
+    order: Order | None = None  # for a turn of Moot's own
 
 
 @dataclass(frozen=True)

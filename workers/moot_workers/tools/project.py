@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
+from typing import Any
 
 from moot.settings import Settings
 from moot.snapshot import paths
@@ -55,8 +56,8 @@ class Project:
         }
         edits = {path: file for path, file in changes.items() if file and file.kind != "folder"}
         for path, file in edits.items():  # not validated: a sandbox can hold a larger file than a snapshot
-            about = {"digest": digest(file.content), "size": len(file.content), "kind": file.kind}
-            entries[path] = Entry.model_construct(None, path=path, **about)
+            about: dict[str, Any] = {"digest": digest(file.content), "size": len(file.content), "kind": file.kind}
+            entries[path] = Entry.model_construct(path=path, **about)
         return replace(self, entries=dict(sorted(entries.items())), edits=self.edits | edits)
 
     def changes_to(self, other: "Project") -> Changes:

@@ -18,7 +18,7 @@ from moot.store.turns import Summons
 from moot.text import one_line
 from moot_workers.providers.types import Cancelled, ToolCall, ToolSpec
 from moot_workers.sandbox.types import Changes
-from moot_workers.tools import knowing, reading, research
+from moot_workers.tools import knowing, pen, reading, research
 from moot_workers.tools.commands import Commands, check_files
 
 MAX_WORKSPACE_BYTES = 64 * 2**20
@@ -62,6 +62,7 @@ class Recall(Part):
 
 
 TOOLS: dict[str, type[Part]] = {"list": List, "read": Read, "search": Search, "run": Run, "recall": Recall}
+TOOLS |= {"write": pen.Write, "edit": pen.Edit}
 TOOLS |= {"web_search": research.WebSearch, "web_fetch": research.WebFetch, **forms.TOOLS}
 TOOLS |= {"graph_query": knowing.GraphQuery, "graph_read": knowing.GraphRead, "graph_link": knowing.GraphLink}
 SPECS = {name: ToolSpec(name, tool.__doc__ or "", wire_schema(tool)) for name, tool in TOOLS.items()}
@@ -85,9 +86,12 @@ def offered(summons: Summons, config: OperatorConfig) -> tuple[ToolSpec, ...]:
     lacking = [*(() if summons.snapshot else tools.PROJECT), *["run"] * summons.sandbox.read_only]
     lacking += tools.WEB if not config.web.enabled else () if config.web.search else ["web_search"]
     caps = config.sandbox
-    capped = f" Each command, and each check, gets {caps.seconds} s and {caps.memory_mb} MB."
+    more = {"run": f" Each command, and each check, gets {caps.seconds} s and {caps.memory_mb} MB."}
+    if summons.base:
+        more["run"] += " With `claim` or `fresh`, it leaves your own files as they were."
+        more["read"] = " Your own edits show too."
     return tuple(
-        replace(SPECS[name], description=SPECS[name].description + capped * (name == "run"))
+        replace(SPECS[name], description=SPECS[name].description + more.get(name, ""))
         for name in summons.tools
         if usable(summons) and name not in lacking
     )
@@ -140,6 +144,10 @@ class Toolbox:
     earlier_check: Callable[[str], Check | None]
     width: int  # the bytes of output that one result can show
 
+    @property
+    def _holds_pen(self) -> bool:
+        return self.commands.lease.summons.base is not None
+
     def use(self, call: ToolCall) -> Output:
         return attempted(lambda: self._use(call))
 
@@ -148,8 +156,13 @@ class Toolbox:
             missing = f"there is no tool {call.name[:100]!r} (your answer goes in your text, not in a call)"
             raise Unusable(f"{missing}; {suggest(call.name[:100], self.names)}")
         tool = parsed(call)
-        project = self.commands.project
+        project = self.commands.project.edited(self.workspace()) if self._holds_pen else self.commands.project
         match tool:
+            case pen.Write() | pen.Edit():
+                if not self._holds_pen:
+                    raise Unusable("the patch is not being written in this turn")
+                path, file = pen.apply(project, tool)
+                return Output(f"{path} is saved.", opened=(path,), changes={**self.workspace(), path: file})
             case List():
                 return Output("", reading.listing(project, tool.path))
             case Read():
@@ -160,7 +173,10 @@ class Toolbox:
                 lines, remark = reading.search(project, tool.pattern, tool.path)
                 return Output(remark, lines)
             case Run():
-                return self._run(tool.command, tool.claim.strip(), {} if tool.fresh else self.workspace())
+                output = self._run(tool.command, tool.claim.strip(), {} if tool.fresh else self.workspace())
+                if self._holds_pen and (tool.fresh or tool.claim.strip()):  # or it would lose or litter the patch
+                    return replace(output, remark=f"{output.remark} Your files are as before it.", changes=None)
+                return output
         assert isinstance(tool, Recall)
         return self._recall(tool.ref.strip().upper(), tool.offset)
 

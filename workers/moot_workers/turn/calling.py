@@ -111,7 +111,7 @@ def attempt(
         journal.queue(lambda locked: budget.release(locked, call, ending, charge, slots=bool(concurrency)))
 
     try:
-        tail = Tail(journal, time.monotonic() + 2 * TAIL_SECONDS, manner.stream())
+        tail = manner.relay() or Tail(journal, time.monotonic() + 2 * TAIL_SECONDS, manner.stream())
         reply = provider.call(request, tail, journal.lost)
     except Late:  # the next reservation shows whether the turn is still ours
         end("failed", Charge())

@@ -206,7 +206,7 @@ class Conversation:
             system=self.summons.prompt.system,
             text="",
             tools=tools,
-            answer_schema=answer.wire_schema(self.form),
+            answer_schema={} if self.form is answer.Prose else answer.wire_schema(self.form),
             cuts=(),
             inlined=(),
         )

@@ -24,6 +24,7 @@ from moot_workers.turn import calling, fitting, manners
 from moot_workers.turn.conversation import Conversation
 from moot_workers.turn.journal import Journal, Parked
 from moot_workers.turn.steps import Filed, GaveUp, Heard, Opening, Replied, Told
+from moot_workers.turn.testing import Testing
 from moot_workers.turn.tooling import Tooling
 from moot_workers.worker import Worker
 
@@ -99,6 +100,8 @@ def _guarded(worker: Worker, journal: Journal, endpoint: Endpoint | None) -> Res
     deaths = journal.lease.deaths
     if deaths >= FATAL_DEATHS:
         return Result(failure=Failure(cause="crash", message=f"{deaths} workers in a row were lost at the same step"))
+    if order := journal.lease.summons.order:
+        return Testing(journal, order).run()
     if endpoint is None:
         return journal.park(Delay("time", 5, "this worker has lost its provider's key"))
     suspect = deaths >= SUSPECT_DEATHS
@@ -185,7 +188,8 @@ class Turn:
         return sum(bool(r.calls) and known.isdisjoint(call.name for call in r.calls) for r in last) == MAX_ASTRAY
 
     def _tell(self, why: str, reason: str) -> None:
-        text = "Answer now, with one JSON object in the schema and no more tool calls."
+        wanted = "plain text" if self.manner.form is answer.Prose else "one JSON object in the schema"
+        text = f"Answer now, with {wanted} and no more tool calls."
         if why == "repair":
             text = f"That answer cannot be used: {reason}. {text} Keep every objection that you still hold."
             self.journal.add(Told(why="repair", reason=reason, text=text))

@@ -123,6 +123,10 @@ class Manner(ABC):
         """The same, for a reply as it is being written."""
         return lambda text: text
 
+    def relay(self) -> Callable[[str], None] | None:
+        """As a call starts: what takes each piece of its text, if not the campaign's live tail."""
+        return None
+
     def listen(self) -> None:
         """Adds any news to the conversation."""
         return

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TypeVar
 
+from moot import tools
 from moot.engine import lifecycle
 from moot.engine.budget import Delay
 from moot.engine.runtime import Locked
@@ -43,7 +44,7 @@ class Tooling:
         if begun := [step for step in talk.since_reply if isinstance(step, Begun) and step.call in calls]:
             return self._collect(begun)
         left = 0 if talk.told else max(talk.summons.limits.tool_calls - len(talk.results), 0)
-        alone = any(call.name in ("run", *self.manner.gated) for call in calls)
+        alone = any(call.name in ("run", *tools.PEN, *self.manner.gated) for call in calls)
         batch = calls[: min(left, 1) if alone else left]
         verdict = self.journal.commit(partial(self._admit, batch)) if batch else SPENT
         if isinstance(verdict, Parked):

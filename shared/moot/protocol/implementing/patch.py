@@ -42,3 +42,7 @@ class Patch(Shape):
     files: tuple[Touched, ...]
     left_out: tuple[Omission, ...] = ()
     problems: tuple[str, ...] = ()  # why it would not apply to the user's files
+
+    @property
+    def lines(self) -> dict[str, int]:
+        return {"added": sum(file.added for file in self.files), "removed": sum(file.removed for file in self.files)}

@@ -27,16 +27,22 @@ def brief(record: Record, plan: str) -> str:
 
 
 def _render(name: str, record: Record, **values: Any) -> str:
+    return TEMPLATES.get_template(f"{name}.md.jinja").render(facts(record, **values))
+
+
+def facts(record: Record, **values: Any) -> dict[str, Any]:
+    """What the templates may use."""
     claims, chosen = ledger.claims(record), rules.candidate(record)
     rested_on = rules.rested_on(chosen, claims) if chosen else []
     relied = {claim.id for claim in rested_on}
     results = [(phase, turn.member, turn.result) for phase in record.phases for turn in phase.turns if turn.result]
-    return TEMPLATES.get_template(f"{name}.md.jinja").render(
+    return dict(
         record=record,
         candidate=chosen,
         rested_on=rested_on,
         other_claims=[claim for claim in claims.values() if claim.id not in relied],
         votes=rules.votes(record),
+        veto=rules.last_veto(record),
         objections=rules.objections(record),
         standing=rules.standing(record),
         results=results,

@@ -22,10 +22,10 @@ def of_outcome(record: Record, state: State) -> Growth:
     for each in written:
         growth.restated[f"D{each.phase.round}"] = state if each is written[-1] else "superseded", None
     if state == "ready":
-        chosen = written[-1]
+        chosen, label = written[-1], "patch" if record.mandate else "plan"
         text = "\n".join([chosen.answer.summary, *chosen.answer.plan])
         grounds = {claim.id: claim.statement for claim in rules.rested_on(chosen, ledger.claims(record))}
-        growth.decision(f"D{chosen.phase.round}", text, record.spec.question, grounds, label="plan", status=state)
+        growth.decision(f"D{chosen.phase.round}", text, record.spec.question, grounds, label=label, status=state)
     return growth
 
 

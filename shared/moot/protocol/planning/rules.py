@@ -52,8 +52,7 @@ def decide(record: Record) -> Move:
     if not record.phases:
         return Open("propose", 1, tuple(record.spec.names))
     last = record.phases[-1]
-    decisions = [d.action for d in record.decisions if d.about == "council" and d.after == last.number]
-    match decisions[-1] if decisions else None, last.name:
+    match decision(record), last.name:
         case actions.Accept(), _:
             return Finish("accepted", "The human accepted the plan.")
         case actions.Reject(), _:
@@ -74,6 +73,12 @@ def decide(record: Record) -> Move:
             return _end_of_round(record)
 
 
+def decision(record: Record) -> actions.Action | None:
+    """The human's last word since the latest phase."""
+    since = (d.action for d in reversed(record.decisions) if d.about == "council" and d.after == len(record.phases))
+    return next(since, None)
+
+
 def stalled(record: Record) -> Waiting | None:
     last = record.phases[-1] if record.phases else None
     if last is None or last.closed or last.name in ("position", "summary"):
@@ -87,20 +92,38 @@ def stalled(record: Record) -> Waiting | None:
 
 
 def _end_of_round(record: Record) -> Move:
-    last = record.phases[-1]
-    if asked := tuple(questions(record)):
-        silent = tuple(name for name in record.spec.names if any(q.positions[name] is None for q in asked))
-        if silent and last.name != "position":
-            return Open("position", last.round, silent)
-        message = f"The council has {count(len(asked), 'blocking question')}."
-        return Waiting(reason="questions", message=message, actions=("answer", "reject"), questions=asked)
+    return held(record) or (agreed(record) if record.phases[-1].name == "veto" else None) or _next_round(record)
 
-    chosen = candidate(record)
-    unanimous = last.name == "veto" and set(votes(record).values()) == {"accept"}
-    if chosen and unanimous and not standing(record) and last.round >= record.spec.rounds.min:
+
+def held(record: Record) -> Open | Waiting | None:
+    """Blocking questions go to the human, once every member has been asked where it stands."""
+    last, asked = record.phases[-1], tuple(questions(record))
+    silent = tuple(name for name in record.spec.names if any(q.positions[name] is None for q in asked))
+    if silent and last.name != "position":
+        return Open("position", last.round, silent)
+    message = f"The council has {count(len(asked), 'blocking question')}."
+    return (
+        Waiting(reason="questions", message=message, actions=("answer", "reject"), questions=asked) if asked else None
+    )
+
+
+def unanimous(record: Record) -> bool:
+    return set(votes(record).values()) == {"accept"}
+
+
+def agreed(record: Record) -> Waiting | Finish | None:
+    """On the candidate of this very round."""
+    chosen, veto, current = candidate(record), last_veto(record), record.phases[-1].round
+    if (
+        chosen
+        and veto
+        and veto.round == current >= record.spec.rounds.min
+        and unanimous(record)
+        and not standing(record)
+    ):
         ready = Waiting(reason="ready", message=READY, actions=("accept", "revise", "reject"))
-        return _below_quorum(chosen.phase.turns + last.turns) or ready
-    return _next_round(record)
+        return _below_quorum(chosen.phase.turns + veto.turns) or ready
+    return None
 
 
 def _next_round(record: Record) -> Open:

@@ -1,0 +1,250 @@
+"""How Moot's own test runs become a verdict on a patch. No vote can change it.
+
+Each command runs on three trees: the snapshot, the patched copy, and the patched copy with the tests and their
+configuration put back as they were. Where a command's tests can be told apart each is judged alone, so that a test
+which the patch broke does not hide behind one that failed already. What varies on one tree is flaky, and does not
+block.
+"""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field
+
+from moot.protocol.answer import CheckFile
+from moot.shapes import Shape
+from moot.text import count, one_line
+
+Status = Literal["passed", "failed", "skipped"]
+Standing = Literal["passed", "failed", "flaky", "blocked"]
+
+LISTED = 8  # tests that a fault names
+
+
+class Criterion(Shape):
+    """A command that a patch is held to. It passes by exiting with 0."""
+
+    id: str
+    command: str
+    source: Literal["plan", "human"]
+    expectation: str = ""
+    files: tuple[CheckFile, ...] = ()  # the plan's scripts that it names
+    kept: bool = False  # the human has seen that it cannot run without the patch
+
+
+class Order(Shape):
+    """What Moot's own turn is to run."""
+
+    criteria: tuple[Criterion, ...]
+    aims: str  # the question and the plan's steps. A test that they name has to pass
+    patched: str | None = None  # a snapshot; None for the baseline
+    approved: dict[str, str] = Field(default_factory=dict)  # test files, each with the snapshot that the human saw
+    excused: tuple[str, ...] = ()  # tests that the human let go
+
+    @property
+    def key(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
+
+class Attempt(Shape):
+    exit_code: int | None
+    output: str
+    trouble: str | None = None  # the cap that it hit, or why it could not start
+    tests: dict[str, Status] = Field(default_factory=dict)
+
+
+class Side(Shape):
+    """A command on one tree."""
+
+    standing: Standing
+    runs: int
+    exit_code: int | None  # these three are of the worst run
+    output: str
+    trouble: str | None = None
+    passed: int = 0  # tests
+    failed: int = 0
+
+
+class Score(Shape):
+    criterion: Criterion
+    before: Side
+    after: Side | None = None
+    original: Side | None = None  # with the tests put back, if the patch changes any
+    fixed: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()  # new, and passing
+    broken: tuple[str, ...] = ()  # passing before, or new
+    missed: tuple[str, ...] = ()  # failing still, and named by the plan or the command
+    earlier: tuple[str, ...] = ()  # failing still, and not named
+    flaky: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()  # gone, or skipped now
+    bent: tuple[str, ...] = ()  # they do not pass as they were written, and the patch changes that
+    rigged: bool = False  # the same of the whole command, where its tests do not explain it
+
+    @property
+    def turned(self) -> bool:
+        """From failing to passing, by the patch's own merit."""
+        passes = self.after is not None and self.after.standing == "passed"
+        return passes and self.before.standing in ("failed", "blocked") and not (self.bent or self.rigged)
+
+
+class Fault(Shape):
+    text: str
+    criterion: str | None = None
+    excusable: bool = False  # by approving the patch's changes to the tests
+
+
+class Trial(Shape):
+    order: str  # its key
+    environment: str
+    scores: tuple[Score, ...]
+    changed_tests: tuple[str, ...] = ()  # the files that were put back, or taken away, for the original tests
+    faults: tuple[Fault, ...] = ()
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Of one command on one tree."""
+
+    attempts: Sequence[Attempt]
+
+    def tests(self) -> dict[str, str]:
+        seen = defaultdict(set)
+        for attempt in self.attempts:
+            for name, status in attempt.tests.items():
+                seen[name].add(status)
+        return {name: "flaky" if len(statuses) > 1 else statuses.pop() for name, statuses in seen.items()}
+
+    def always(self, test: str) -> bool:
+        """Some ids hold a time or an address, and differ in every run."""
+        return all(test in attempt.tests for attempt in self.attempts)
+
+    def side(self) -> Side:
+        worst = max(self.attempts, key=lambda each: (bool(each.trouble), each.exit_code != 0))
+        passes = {each.exit_code == 0 and not each.trouble for each in self.attempts}
+        standing: Standing = "flaky" if len(passes) > 1 else "passed" if True in passes else "failed"
+        statuses = list(self.tests().values())
+        return Side(
+            standing="blocked" if all(each.trouble for each in self.attempts) else standing,
+            runs=len(self.attempts),
+            passed=statuses.count("passed"),
+            failed=statuses.count("failed"),
+            **worst.model_dump(include={"exit_code", "output", "trouble"}),
+        )
+
+
+def _stem(test: str) -> str:
+    """Without its parameters."""
+    return re.split(r"\[| \(", test, maxsplit=1)[0] or test
+
+
+def _mentions(text: str, word: str) -> bool:
+    return word in text and re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text) is not None
+
+
+def _names(text: str, test: str) -> bool:
+    last = re.split(r"::| > ", _stem(test))[-1]
+    return _mentions(text, last if " " in last or "/" in last or last.endswith(".py") else last.rpartition(".")[2])
+
+
+def _names_file(text: str, test: str) -> bool:
+    first = re.split(r"::| > ", _stem(test))[0].rpartition("/")[2]
+    return any(_mentions(text, part) for part in first.split(".") if part not in ("py", "js", "ts", "test", "tests"))
+
+
+def score(order: Order, criterion: Criterion, before: Runs, after: Runs, original: Runs | None, old: str) -> Score:
+    """`old` is the text of the test files that were put back."""
+    was, now = before.tests(), after.tests()
+    if original and _selects_new_tests(criterion.command, now, original, old):
+        original = None
+    plain = original.tests() if original else {}
+    aims, stems, excused = f"{criterion.command}\n{order.aims}", set(map(_stem, now)), set(order.excused)
+    fresh = now.keys() - was.keys()
+    found = defaultdict(list)
+    for test in was | now | plain:
+        then, status = was.get(test), now.get(test)
+        if "flaky" in (then, status, plain.get(test)):
+            never = then == "failed" and status == "flaky" and _names(aims, test)
+            found["missed" if never else "flaky"].append(test)
+            continue
+        ran = then in ("passed", "failed") and before.always(test)
+        if ran and status in (None, "skipped"):
+            if test in excused or (status is None and (_stem(test) in stems or (then == "failed" and fresh))):
+                status = "gone"  # a case of a test that is still there, or a file that loads now
+            if status != "gone" or then == "passed" or test in plain or test in excused:
+                found["removed"].append(test)
+        if original and test not in excused and status != "failed":
+            unmet = plain.get(test) == "failed" and (then is not None or _names(old, test))
+            if unmet or (ran and status == "passed" and plain.get(test) != "passed"):
+                found["bent"].append(test)
+                continue
+        if ran and status in (None, "skipped"):
+            status = "passed" if plain.get(test) == "passed" else "failed"
+        if status == "failed":
+            found["broken" if then != "failed" else "missed" if _names(aims, test) else "earlier"].append(test)
+        elif status == "passed" and then != "passed":
+            found["fixed" if then == "failed" else "added"].append(test)
+    sides = {"before": before.side(), "after": after.side(), "original": original.side() if original else None}
+    unexplained = original and original.side().standing in ("failed", "blocked") and "failed" not in plain.values()
+    rigged = bool(unexplained) and after.side().standing in ("passed", "flaky")
+    return Score.model_validate({"criterion": criterion, "rigged": rigged, **sides, **found})
+
+
+def _selects_new_tests(command: str, now: dict[str, str], original: Runs, old: str) -> bool:
+    """The original tests can say nothing to a command that asks only for tests which the patch adds to their files."""
+    selects = not original.tests() or any(_names(command, test) for test in now)
+    return bool(now) and selects and not any(_names(old, test) for test in now)
+
+
+def faults(order: Order, scores: Sequence[Score]) -> Iterator[Fault]:
+    """The plan's commands are the patch's targets. The human's guard the rest, unless the plan has none."""
+    planned = any(each.criterion.source == "plan" for each in scores)
+    for each in scores:
+        criterion = each.criterion
+        about = f"{criterion.id} (`{one_line(criterion.command, 200)}`)"
+        for text, excusable in _faults(order, each, scores, target=criterion.source == "plan" or not planned):
+            yield Fault(text=f"{about}: {text}", criterion=criterion.id, excusable=excusable)
+
+
+def _faults(order: Order, its: Score, scores: Sequence[Score], *, target: bool) -> Iterator[tuple[str, bool]]:
+    before, after, removed = its.before, its.after, set(its.removed)
+    if after is None:
+        return
+    if its.bent:
+        yield f"as they were written, and with their own configuration, these do not pass: {listed(its.bent)}", True
+    elif its.rigged:
+        yield "it passes only with the patch's changes to the tests or their configuration", True
+    if after.standing == "blocked":
+        if target or before.standing != "blocked":
+            yield f"with the patch it gives no result: {after.trouble}", False
+    elif its.broken or its.missed:
+        for tests, what in ((its.broken, "fail with the patch, and did not before"), (its.missed, "still fail")):
+            if failing := [test for test in tests if test not in removed]:
+                yield f"these {what}: {listed(failing)}", False
+        if unrun := [test for test in (*its.broken, *its.missed) if test in removed]:
+            yield f"these no longer run: {listed(unrun)}", after.standing == "passed"
+    elif before.standing == "passed":
+        if after.standing == "failed":
+            yield f"it passed before, and exits with {after.exit_code} now", False
+    elif target and its.earlier:
+        if not _unrelated(order, its, scores):
+            yield f"these fail as before, and nothing shows that they are unrelated: {listed(its.earlier)}", False
+    elif target and before.standing != "flaky" and not its.flaky and after.standing != "passed":
+        yield "it still fails" if after.standing == "failed" else "it never passed before, and only at times now", False
+
+
+def _unrelated(order: Order, its: Score, scores: Sequence[Score]) -> bool:
+    """Whether the plan has evidently got what it was after, although these tests of one of its commands still fail."""
+    passing = [each for each in scores if each.after and each.after.standing == "passed"]
+    if any(each.fixed for each in scores) or any(each.turned or each.added for each in passing):
+        return True
+    shown = its.added or any(each.criterion.source == "plan" and each.before.passed for each in passing)
+    return bool(shown) and not any(_names_file(order.aims, test) for test in its.earlier)
+
+
+def listed(tests: Iterable[str]) -> str:
+    names = [one_line(test, 200) for test in tests]
+    return ", ".join(names[:LISTED]) + (f", and {count(len(names) - LISTED, 'other')}" if names[LISTED:] else "")

@@ -1,0 +1,61 @@
+"""The pen-holder's turn: what its workspace holds when it answers becomes the patch."""
+
+from dataclasses import replace
+
+from moot.engine.runtime import Locked
+from moot.protocol.answer import Part
+from moot.protocol.implementing.patch import Patch
+from moot.snapshot.manifest import Manifest, digest
+from moot.store import patches, snapshots
+from moot_workers.patching import diff
+from moot_workers.sandbox.types import Changes
+from moot_workers.tools import project
+from moot_workers.tools.project import Project
+from moot_workers.turn.journal import Parked
+from moot_workers.turn.planning import Planning
+from moot_workers.turn.steps import Step
+
+SHOWN = 200_000  # characters of the diff
+
+
+class Implementing(Planning):
+    def conclude(self, given: Part, steps: list[Step]) -> Part | Parked | None:
+        """Its checks, like all later work, get what git makes of the patch, and not what the workspace held."""
+        worker, lease = self.commands.worker, self.lease
+        base = project.load(worker, lease.owner, lease.summons.base)
+        made = diff.make(base, base.changes_to(self.commands.project.edited(self.journal.workspace)))
+        problems = made.problems
+        changes: Changes = {}
+        try:
+            changes = diff.apply(base, made.text) if made.text else {}
+        except diff.DoesNotApply as error:
+            problems += (str(error),)
+        manifest = _manifest(base, changes)
+        cut = f"\n[The diff is cut here, at {SHOWN:,} of {len(made.shown):,} characters.]" * (len(made.shown) > SHOWN)
+        patch = Patch(
+            snapshot=manifest.id,
+            tree=manifest.tree,
+            sha256=digest(made.text.encode()),
+            shown=made.shown[:SHOWN] + cut,
+            files=made.files,
+            left_out=made.left_out,
+            problems=problems,
+        )
+
+        def store(locked: Locked) -> None:
+            snapshots.add_blobs(locked.sql, lease.owner, (file.content for file in changes.values() if file))
+            snapshots.add(locked.sql, lease.owner, manifest)
+            patches.add(locked.sql, lease.campaign_id, lease.turn_id, patch, made.text)
+            snapshots.take(locked.sql, lease.owner, manifest.id)
+            locked.emit("patch.made", turn=lease.turn_id, files=len(patch.files), **patch.lines)
+
+        self.journal.commit(store)
+        self.commands = replace(self.commands, project=project.load(worker, lease.owner, manifest.id))
+        return super().conclude(given, steps)
+
+
+def _manifest(base: Project, changes: Changes) -> Manifest:
+    """A document that is also a changed file would be read in that file's place."""
+    fields = {name: getattr(base.manifest, name) for name in Manifest.model_fields}
+    documents = tuple(document for document in base.manifest.documents if document.name not in changes)
+    return Manifest(**fields | {"entries": tuple(base.edited(changes).entries.values()), "documents": documents})

@@ -1,0 +1,138 @@
+"""Moot's own turn in an implementation council: it runs the test commands, and calls no model.
+
+Each run is committed, so a turn that resumes, and every later trial, repeats none.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+from moot.engine.budget import Delay
+from moot.protocol import grades
+from moot.protocol.answer import Check
+from moot.protocol.implementing import trial
+from moot.protocol.implementing.trial import Attempt, Criterion, Order, Runs, Score, Trial
+from moot.protocol.record import Result
+from moot.snapshot.manifest import digest
+from moot.store import patches
+from moot.text import one_line, storable
+from moot_workers.sandbox.types import Changes, SandboxError
+from moot_workers.suites import originals, watch
+from moot_workers.tools import project
+from moot_workers.tools.commands import Commands, check_files
+from moot_workers.turn.journal import Journal, Parked
+from moot_workers.turn.tooling import together
+
+RUNS = 2
+RUNS_IN_DOUBT = 5  # before a command counts against a patch. A coin would fool ten runs once in a thousand times
+KEPT_OUTPUT = 8000
+
+
+class Stopping(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Tree:
+    name: str
+    commands: Commands
+    changes: Changes
+
+
+class Testing:
+    def __init__(self, journal: Journal, order: Order) -> None:
+        self.journal, self.order, self.lease = journal, order, journal.lease
+        self.before = Tree("without the patch", self._commands(self.lease.summons.snapshot), {})
+        self.after = Tree("with the patch", self._commands(order.patched), {}) if order.patched else None
+
+    def _commands(self, snapshot: str | None) -> Commands:
+        worker = self.journal.worker
+        return Commands(worker, self.lease, project.load(worker, self.lease.owner, snapshot), self.journal.lost)
+
+    @cached_property
+    def restored(self) -> Changes:
+        """What puts the tests back, as the snapshot has them or as the human approved them."""
+        if self.after is None:
+            return {}
+        approved = {path: self._commands(seen).project.file(path) for path, seen in self.order.approved.items()}
+        reference, commands = self.before.commands.project.edited(approved), [c.command for c in self.order.criteria]
+        return originals.restore(reference, self.after.commands.project, commands)
+
+    def run(self) -> Result | Parked:
+        order = self.order
+        try:
+            scores = [self._score(criterion, RUNS) for criterion in order.criteria]
+            doubted = {fault.criterion for fault in trial.faults(order, scores)}
+            scores = [self._score(s.criterion, RUNS_IN_DOUBT) if s.criterion.id in doubted else s for s in scores]
+        except Stopping:
+            return self.journal.park(Delay("time", 0, "its worker is stopping"))
+        found = Trial(
+            order=order.key,
+            environment=(self.after or self.before).commands.environment,
+            scores=tuple(scores),
+            changed_tests=tuple(sorted(self.restored)),
+            faults=tuple(trial.faults(order, scores)),
+        )
+        for score in scores:
+            sides = {name: side and side.standing for name in ("before", "after") for side in [getattr(score, name)]}
+            about = {"id": score.criterion.id, "command": one_line(score.criterion.command, 200)}
+            self.journal.tell_human("test.scored", **about, **sides)
+        for fault in found.faults:
+            self.journal.tell_human("test.fault", text=fault.text)
+        return Result(trial=found)
+
+    def _score(self, criterion: Criterion, times: int) -> Score:
+        before = self._runs(criterion, self.before, times)
+        if self.after is None:
+            return Score(criterion=criterion, before=before.side())
+        after, original = self._runs(criterion, self.after, times), None
+        if self.restored:
+            original = self._runs(criterion, Tree("with the old tests", self.after.commands, self.restored), times)
+        old = "\n".join(file.content.decode(errors="replace") for file in self.restored.values() if file)
+        return trial.score(self.order, criterion, before, after, original, old)
+
+    def _runs(self, criterion: Criterion, tree: Tree, times: int) -> Runs:
+        """One that cannot run is not tried again now, and is not kept: the operator may mend its cause."""
+        own, campaign_id = tree.commands.project, self.lease.campaign_id
+        scripts = check_files(Check(command=criterion.command, files=criterion.files))
+        changes = {path: file for path, file in scripts.items() if path not in own.entries} | dict(tree.changes)
+        subject = digest(repr((own.manifest.tree, criterion.command, sorted(changes.items()))).encode())
+        with self.journal.runtime.database.begin() as sql:
+            made = patches.attempts(sql, campaign_id, subject)
+        while (due := [n for n in range(times) if n not in made][:RUNS]) and not _stuck(list(made.values())):
+            if self.journal.worker.stopping.is_set():
+                raise Stopping
+            self.journal.tell_human("test.started", command=one_line(criterion.command, 200), tree=tree.name)
+            self.journal.flush()
+            attempts = together([partial(self._attempt, criterion.command, tree, changes)] * len(due))
+            for number, attempt in zip(due, attempts, strict=True):
+                made[number] = attempt
+                if not attempt.trouble:
+                    keep = partial(patches.add_attempt, campaign_id=campaign_id, subject=subject, number=number)
+                    self.journal.commit(lambda locked: keep(locked.sql, attempt=attempt))  # noqa: B023
+        return Runs(list(made.values()))
+
+    def _attempt(self, command: str, tree: Tree, changes: Changes) -> Attempt:
+        own = tree.commands.project
+        try:
+            outcome, tests = watch.run(tree.commands, command, changes)
+        except SandboxError as error:
+            return Attempt(exit_code=None, output="", trouble=f"it could not start: {error}")
+        # What the plan is to create is missing by rights.
+        planned = set(re.findall(r"(\w+)(?:\.py\b|/)", self.order.aims))
+        seen = grades.observe(
+            Check(command=command), outcome.exit_code, outcome.output, outcome.cap, own.modules | planned
+        )
+        program = command.split()[0].removeprefix("./")
+        ran = "passed" in tests.values() or ("/" in command.split()[0] and program in self.order.aims)
+        return Attempt(
+            exit_code=outcome.exit_code,
+            output=storable(grades.excerpt(outcome.output, width=KEPT_OUTPUT)),
+            trouble=None if ran and not outcome.cap else seen.trouble,
+            tests={storable(name): status for name, status in tests.items()},
+        )
+
+
+def _stuck(attempts: Sequence[Attempt]) -> bool:
+    return len(attempts) >= RUNS and all(attempt.trouble for attempt in attempts)

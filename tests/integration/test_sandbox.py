@@ -3,6 +3,7 @@
 import os
 import shlex
 import socket
+import socketserver
 import subprocess
 import sys
 import tempfile
@@ -134,6 +135,61 @@ def test_no_network(box):
         )
         outcome = box.run(python(script))
     assert outcome.output.startswith("['lo']\n") and "ConnectionRefusedError" in outcome.output
+
+
+class Echo(socketserver.BaseRequestHandler):
+    def handle(self):
+        while data := self.request.recv(2**16):
+            self.request.sendall(data)
+        self.request.sendall(b"bye")
+
+
+THROUGH_THE_DOOR = """
+import os, socket, sys, threading
+def connect(port): return socket.create_connection(("127.0.0.1", port), 60)
+def echo(size):
+    door, data = connect(8001), os.urandom(size)
+    threading.Thread(target=lambda: (door.sendall(data), door.shutdown(socket.SHUT_WR))).start()
+    return door.makefile("rb").read() == data + b"bye"
+unread = connect(8001)
+threading.Thread(target=unread.sendall, args=[bytes(50_000_000)], daemon=True).start()
+print(echo(5_000_000), all(echo(size) for size in range(300)), connect(8002).recv(1))
+print(socket.socket().connect_ex(("127.0.0.1", int(sys.argv[1]))) != 0, [name for _, name in socket.if_nameindex()])
+"""
+
+
+def test_a_door_leads_to_its_socket_and_nowhere_else(box):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        socketserver.ThreadingUnixStreamServer(f"{folder}/echo", Echo) as server,
+        socket.create_server(("127.0.0.1", 0)) as other,
+    ):
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        doors = {8001: Path(folder, "echo"), 8002: Path(folder, "nobody")}
+        command = f"{python(THROUGH_THE_DOOR)} {other.getsockname()[1]}; echo new >new"
+        outcome = box.run(command, doors=doors, keep_changes=True)
+        server.shutdown()
+    assert outcome.output == "True True b''\nTrue ['lo']\n"
+    assert outcome.changes == {"new": File(b"new\n")}
+
+
+def test_variables_extras_and_streamed_output(box):
+    secret, pieces, command_lines = f"it's $HOME\n{uuid.uuid4()}", [], []
+
+    def on_output(data):
+        pieces.append(data)
+        command_lines.extend(str(process.info) for process in psutil.process_iter(["cmdline"]))
+
+    extras = {"/tmp/home/.tool/settings": File(b"set")}
+    options = {"variables": {"TOKEN": secret}, "extras": extras, "on_output": on_output}
+    outcome = box.run('printf %s "$TOKEN"; cat ~/.tool/settings; touch ~/.tool/more', **options)
+    assert (outcome.exit_code, outcome.output, b"".join(pieces).decode()) == (0, f"{secret}set", f"{secret}set")
+    assert secret[-36:] not in "".join(command_lines)
+    with pytest.raises(ZeroDivisionError):
+        box.run("echo; sleep 600", on_output=lambda data: 1 / 0)
+    for bad in ({"extras": {"/tmp/../work/a": File(b"")}}, {"variables": {"A B": ""}}, {"doors": {80: Path()}}):
+        with pytest.raises(SandboxError, match="cannot"):
+            box.run("true", **bad)
 
 
 def test_no_host_files_secrets_or_processes(box, tmp_path, monkeypatch):

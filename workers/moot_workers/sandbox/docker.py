@@ -158,7 +158,7 @@ class Docker:
                 raise
             try:
                 _exchange(client, container, session)
-                if not (session.cap or session.ended or job.cancelled.is_set()):
+                if not (session.ended or session.should_stop()):
                     client.wait(container, timeout=GONE_SECONDS)
                     if client.inspect_container(container)["State"]["OOMKilled"]:
                         session.cap = "memory"  # it took the supervisor
@@ -269,6 +269,7 @@ def _exchange(client: docker.APIClient, container: str, session: Session) -> Non
         stopping.set()
         with suppress(OSError):
             connection.shutdown(socket.SHUT_RDWR)
+        session.end_input()
         sender.join()
         receiver.join()
         stream._response.close()

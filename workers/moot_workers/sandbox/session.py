@@ -6,18 +6,19 @@ proves it gone. The session decides when to stop it, and what the outcome was.
 
 import os
 import re
+import shlex
 import tarfile
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Self
+from typing import IO, Self
 
-from moot_workers.sandbox import imports, workspace
+from moot_workers.sandbox import doors, imports, relay, workspace
 from moot_workers.sandbox.toolchain import Layout
 from moot_workers.sandbox.tree import EMPTY, index
-from moot_workers.sandbox.types import Cap, Changes, Job, Outcome, SandboxError
+from moot_workers.sandbox.types import Cap, Changes, File, Job, Outcome, SandboxError
 
 SUPERVISOR = Path(__file__).with_name("supervisor.sh").read_text()
 STARTED, SAVED = b"\0started\n", b"saved\n"
@@ -45,6 +46,21 @@ class NotStarted(SandboxError):
     """The command never ran."""
 
 
+def _own_files(job: Job) -> dict[str, File]:
+    """What the job's extras, variables and doors put into the sandbox."""
+    places = (*SCRATCH, "/moot")
+    for path in job.extras:
+        if not (path.startswith(tuple(f"{place}/" for place in places)) and workspace.is_relative(path[1:])):
+            raise SandboxError(f"{path!r} cannot be put into a sandbox. Use a path under {', '.join(places)}.")
+    for name, value in job.variables.items():
+        if not (name.isascii() and name.isidentifier()) or "\0" in value:
+            raise SandboxError(f"The variable {name!r} cannot be set: use letters, digits and _, and no NUL.")
+    if bad := [port for port in job.doors if not 1024 <= port <= 65535]:
+        raise SandboxError(f"A door cannot have the port {bad[0]}. Use one from 1024 to 65535.")
+    exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in job.variables.items())
+    return {**job.extras, "/moot/variables": File(exports.encode()), **(doors.FILES if job.doors else {})}
+
+
 class Session:
     def __init__(self, job: Job, layout: Layout, *, overlay: bool = False) -> None:
         """With `overlay`, the backend puts the tree at /work. Otherwise it travels with the input."""
@@ -65,16 +81,22 @@ class Session:
         self.ended: float | None = None
         self._output, self._preamble = bytearray(), bytearray()
         self._facts: dict[str, int] = {}
+        self._doors: doors.Doors | None = None
+        self._failure: Exception | None = None  # of the job's `on_output`
 
     def __enter__(self) -> Self:
         with ExitStack() as files:
             try:
-                self.input = files.enter_context(tempfile.TemporaryFile())
+                self.input: IO[bytes] = files.enter_context(tempfile.TemporaryFile())
                 self._saved = files.enter_context(tempfile.SpooledTemporaryFile(8 * MB))
                 extras = {VARIABLES["HOME"]: workspace.FOLDER, **self.layout.files}
-                extras |= imports.guard(self.project, self.layout)
+                extras |= imports.guard(self.project, self.layout) | _own_files(self.job)
                 self.own_room = MB + sum(len(file.content) + 4096 for file in extras.values())  # for /moot
                 workspace.pack(self.input, self.tree, self.job.changes, extras, copy=not self.overlay)
+                if self.job.doors:
+                    self._doors = doors.Doors(self.job.doors, self.input)
+                    self.input = files.enter_context(self._doors.input)
+                    files.callback(self.end_input)
             except (OSError, UnicodeError) as error:
                 raise SandboxError(f"The sandbox's files could not be packed: {error}") from error
             self._files = files.pop_all()
@@ -83,19 +105,30 @@ class Session:
     def __exit__(self, *error: object) -> None:
         self._files.close()
 
+    def end_input(self) -> None:
+        """With doors, reading `input` blocks until this is called."""
+        if self._doors:
+            self._doors.close()
+
     def argv(self, tasks: int = 0) -> list[str]:
         """`tasks` is a process limit for the supervisor to set, where the backend has none of its own."""
         job = self.job
         keep = "nothing" if not job.keep_changes else "entries" if self.overlay else "folders"
         command = job.command.encode(errors="replace").decode()
         limits = map(str, (job.limits.seconds + GRACE_SECONDS, tasks, self.files + self.copied_files))
-        return ["/bin/sh", "-c", SUPERVISOR, job.name, command, *limits, keep, ":".join(self.layout.path)]
+        path, ports = ":".join(self.layout.path), " ".join(map(str, job.doors))
+        return ["/bin/sh", "-c", SUPERVISOR, job.name, command, *limits, keep, path, ports]
 
     def on_output(self, data: bytes) -> None:
         room = self.job.limits.output_kb * 1024 - len(self._output)
         self._output += data[:room]
         if len(data) > room:
             self.cap = self.cap or "output"
+        if self.job.on_output and room and not self._failure:
+            try:
+                self.job.on_output(data[:room])
+            except Exception as error:  # raised again once the sandbox is gone
+                self._failure = error
 
     def on_report(self, data: bytes) -> None:
         if self.ended is None:
@@ -103,8 +136,12 @@ class Session:
             if self.started is None and STARTED in self._preamble:
                 self.started, self._preamble = time.monotonic(), self._preamble.partition(STARTED)[2]
             line, newline, rest = self._preamble.partition(b"\n")
+            while self._doors and self.started and newline and (not line or line.startswith(relay.MARK)):
+                self._doors.on_frame(bytes(line))
+                self._preamble = rest
+                line, newline, rest = rest.partition(b"\n")
             if self.started is None or not newline:
-                del self._preamble[:-4096]
+                del self._preamble[: -relay.LONGEST_LINE]
                 return
             self._facts = {key.decode(): int(count) for key, count in re.findall(rb"([a-z_.]+)=(\d{1,18})", line)}
             self.ended, data = time.monotonic(), bytes(rest)
@@ -123,10 +160,12 @@ class Session:
             self.cap = self.cap or ("time" if now - self.started > self.job.limits.seconds else measure())
         elif now - (self.ended or self._created) > TRANSFER_SECONDS:
             self.cap = self.cap or "time"
-        return self.cap is not None or self.job.cancelled.is_set()
+        return self.cap is not None or self._failure is not None or self.job.cancelled.is_set()
 
     def outcome(self) -> Outcome:
         """Call this once the sandbox is gone."""
+        if self._failure:
+            raise self._failure
         output = self._output.decode(errors="replace").replace("\0", "\ufffd")
         seconds = (self.ended or time.monotonic()) - self.started if self.started else 0.0
         if self.cap or self.job.cancelled.is_set():

@@ -3,7 +3,8 @@
 # stdin:  a line of paths to remove, as a printf format; a line with a length; a tar archive of that length
 # stdout: the command's output
 # stderr: the report, which `session.py` reads
-command=$1 lifetime=$2 tasks=$3 files=$4 keep=$5 path=$6
+# While the command runs, stdin and stderr carry the frames of its doors, if it has any.
+command=$1 lifetime=$2 tasks=$3 files=$4 keep=$5 path=$6 doors=$7
 
 # The worker enforces the deadline. This ends the command when the worker is frozen or dead.
 (sleep "$lifetime" && kill -9 -1) <&- >&- 2>&- &
@@ -21,6 +22,10 @@ cd /work && read -r removals && read -r length || exit
 [ -z "$removals" ] || printf "$removals" | xargs -0 rm -rf -- || exit
 head -c "$length" | tar -xof - -C / || exit
 [ "$keep" = folders ] && mark
+if [ -n "$doors" ] && ! PATH="$path:$PATH" python3 -ISB /moot/relay.py $doors >&2; then
+    echo "its door needs Python 3.7 or newer in the image" >&2
+    exit 1
+fi
 
 printf '\0started\n' >&2 || exit
 exec 3>&2 2>/dev/null </dev/null
@@ -28,7 +33,8 @@ exec 3>&2 2>/dev/null </dev/null
     [ "$tasks" = 0 ] || ulimit -u "$tasks" || ulimit -p "$tasks" || exit
     ulimit -c 0
     export PATH="$path:$PATH" PYTHONPATH="/moot/python${PYTHONPATH:+:$PYTHONPATH}"
-    exec sh -c -- "$command" 2>&1 3>&-
+    . /moot/variables
+    exec /bin/sh -c -- "$command" 2>&1 3>&-
 )
 code=$?
 
@@ -49,6 +55,7 @@ while [ "$#" -ge 3 ]; do
     [ "$1" = 0 ] || [ "$3" = 0 ] || [ "$(($2 - $3))" -gt "$files" ] && report="$report full=1"
     shift 3
 done
+[ -z "$doors" ] || echo >&3 # ends a frame that was cut short
 echo "$report" >&3
 [ "$keep" = nothing ] && exit
 

@@ -1,7 +1,7 @@
 """One command in one disposable sandbox. Nothing but the returned changes outlives it."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
@@ -39,6 +39,11 @@ class Job:
     without_project: bool = False  # the control: the same surroundings and `changes`, but none of `tree`
     keep_changes: bool = False
     cancelled: threading.Event = field(default_factory=threading.Event)
+    # The only ways out: each port (1024 or above) of the sandbox's 127.0.0.1 leads to that Unix socket of the host's.
+    doors: Mapping[int, Path] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # on no command line; they override ours
+    extras: Mapping[str, File] = field(default_factory=dict, repr=False)  # by absolute path, in scratch space or /moot
+    on_output: Callable[[bytes], None] | None = None  # as it comes, up to the cap. Must not block; may be on any thread
 
 
 Cap = Literal["time", "memory", "processes", "disk", "output"]

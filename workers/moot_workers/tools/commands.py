@@ -3,11 +3,14 @@
 import os
 import threading
 import uuid
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from moot import spec
+from moot.config import SandboxConfig
 from moot.errors import BadInput
 from moot.protocol.answer import Check
 from moot.shapes import suggest
@@ -70,22 +73,42 @@ class Commands:
         return digest(repr(marks).encode())
 
     def run(
-        self, command: str, changes: Changes, *, keep_changes: bool = False, without_project: bool = False
+        self,
+        command: str,
+        changes: Changes,
+        *,
+        keep_changes: bool = False,
+        without_project: bool = False,
+        doors: Mapping[int, Path] | None = None,
+        variables: Mapping[str, str] | None = None,
+        extras: Mapping[str, File] | None = None,
+        on_output: Callable[[bytes], None] | None = None,
+        limits: SandboxConfig | None = None,
+        toolchain: tuple[Path, ...] = (),
+        hold_slot: bool = True,
     ) -> Outcome:
+        """`toolchain` adds to the campaign's. A command that waits for other sandboxes must not `hold_slot`.
+
+        Make `limits` with `worker.config.sandbox.model_copy(update=...)`, which keeps the operator's image.
+        """
         worker, database = self.worker, self.worker.runtime.database
         backend, environment = _select(worker, self.lease.summons.sandbox)
         job = Job(
             name=f"moot-{uuid.uuid4().hex[:20]}",
             command=command,
             tree=self.project.root,
-            limits=worker.config.sandbox,
-            environment=environment,
+            limits=limits or worker.config.sandbox,
+            environment=replace(environment, toolchain=(*environment.toolchain, *toolchain)),
             changes=changes,
             without_project=without_project,
             keep_changes=keep_changes,
             cancelled=self.cancelled,
+            doors=doors or {},
+            variables=variables or {},
+            extras=extras or {},
+            on_output=on_output,
         )
-        with worker.sandbox_slots:
+        with worker.sandbox_slots if hold_slot else nullcontext():
             with database.begin() as sql:
                 fleet.add_sandbox(sql, job.name, worker.host, backend.name, worker.id, self.lease.turn_id)
             outcome = backend.run(job)  # if this raises, the record stays for the sweeper

@@ -23,7 +23,7 @@ def errands(record: Record, move: Open) -> list[Errand]:
         nothing = Prompt(system="", passages=(), claims={})
         return [Errand(chair.model_copy(update={"name": MOOT}), nothing, (), 0, order=order)]
     base = record.spec.snapshot if move.name in rules.WRITING else None
-    found = planning.errands(record, move, planning.Stage(TEMPLATES, toolset, _passages(record)))
+    found = planning.errands(record, move, planning.Stage(TEMPLATES, toolset, passages(record)))
     return [replace(errand, snapshot=rules.subject(record), base=base) for errand in found]
 
 
@@ -32,7 +32,7 @@ def toolset(spec: Spec, member: str) -> tuple[str, ...]:
     return (*planning.toolset(spec, member), *pen)
 
 
-def _passages(record: Record) -> list[Passage]:
+def passages(record: Record) -> list[Passage]:
     plan, written = rules.mandate(record), record.patch()
     agreed = plan.model_dump(include={"summary", "steps", "constraints", "stop_conditions", "decisions"})
     title = "The plan that the human accepted"

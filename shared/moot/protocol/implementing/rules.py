@@ -101,7 +101,7 @@ def _end_of_round(record: Record) -> Move:
     found = faults(record)
     if _judged(record) and all(fault.excusable for fault in found) and (agreed := planning.agreed(record)):
         if found and isinstance(agreed, Waiting):
-            message = "Every voter accepts, but the patch passes only with its own changes to the tests."
+            message = "Every voter accepts, but the patch passes only by changing the tests, or which of them run."
             offered = ("approve", "revise", "correct", "reject")
             return Waiting(reason="tests", message=message, actions=offered, objections=tuple(standing(record)))
         return agreed

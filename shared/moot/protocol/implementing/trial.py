@@ -81,6 +81,7 @@ class Score(Shape):
     earlier: tuple[str, ...] = ()  # failing still, and not named
     flaky: tuple[str, ...] = ()
     removed: tuple[str, ...] = ()  # gone, or skipped now
+    unrun: tuple[str, ...] = ()  # those of them that nothing shows to pass
     bent: tuple[str, ...] = ()  # they do not pass as they were written, and the patch changes that
     rigged: bool = False  # the same of the whole command, where its tests do not explain it
 
@@ -88,7 +89,7 @@ class Score(Shape):
     def turned(self) -> bool:
         """From failing to passing, by the patch's own merit."""
         passes = self.after is not None and self.after.standing == "passed"
-        return passes and self.before.standing in ("failed", "blocked") and not (self.bent or self.rigged)
+        return passes and self.before.standing in ("failed", "blocked") and not (self.bent or self.rigged or self.unrun)
 
 
 class Fault(Shape):
@@ -181,9 +182,9 @@ def score(order: Order, criterion: Criterion, before: Runs, after: Runs, origina
             if unmet or (ran and status == "passed" and plain.get(test) != "passed"):
                 found["bent"].append(test)
                 continue
-        if ran and status in (None, "skipped"):
-            status = "passed" if plain.get(test) == "passed" else "failed"
-        if status == "failed":
+        if ran and status in (None, "skipped") and plain.get(test) != "passed":
+            found["unrun"].append(test)
+        elif status == "failed":
             found["broken" if then != "failed" else "missed" if _names(aims, test) else "earlier"].append(test)
         elif status == "passed" and then != "passed":
             found["fixed" if then == "failed" else "added"].append(test)
@@ -210,28 +211,31 @@ def faults(order: Order, scores: Sequence[Score]) -> Iterator[Fault]:
 
 
 def _faults(order: Order, its: Score, scores: Sequence[Score], *, target: bool) -> Iterator[tuple[str, bool]]:
-    before, after, removed = its.before, its.after, set(its.removed)
+    before, after = its.before, its.after
     if after is None:
         return
     if its.bent:
-        yield f"as they were written, and with their own configuration, these do not pass: {listed(its.bent)}", True
+        yield f"as they were written, and with their own configuration, these do not pass: {_listed(its.bent)}", True
     elif its.rigged:
         yield "it passes only with the patch's changes to the tests or their configuration", True
+    if its.unrun and (after.standing == "passed" or after.failed) and not its.broken:
+        yield f"these no longer run: {_listed(its.unrun)}", True
     if after.standing == "blocked":
         if target or before.standing != "blocked":
             yield f"with the patch it gives no result: {after.trouble}", False
     elif its.broken or its.missed:
-        for tests, what in ((its.broken, "fail with the patch, and did not before"), (its.missed, "still fail")):
-            if failing := [test for test in tests if test not in removed]:
-                yield f"these {what}: {listed(failing)}", False
-        if unrun := [test for test in (*its.broken, *its.missed) if test in removed]:
-            yield f"these no longer run: {listed(unrun)}", after.standing == "passed"
+        if its.broken:
+            yield f"these fail with the patch, and did not before: {_listed(its.broken)}", False
+        if its.missed:
+            yield f"these still fail: {_listed(its.missed)}", False
+    elif its.unrun and after.standing != "passed" and not after.failed:
+        yield f"it exits with {after.exit_code} before these tests run: {_listed(its.unrun)}", False
     elif before.standing == "passed":
         if after.standing == "failed":
             yield f"it passed before, and exits with {after.exit_code} now", False
     elif target and its.earlier:
         if not _unrelated(order, its, scores):
-            yield f"these fail as before, and nothing shows that they are unrelated: {listed(its.earlier)}", False
+            yield f"these fail as before, and nothing shows that they are unrelated: {_listed(its.earlier)}", False
     elif target and before.standing != "flaky" and not its.flaky and after.standing != "passed":
         yield "it still fails" if after.standing == "failed" else "it never passed before, and only at times now", False
 
@@ -245,6 +249,6 @@ def _unrelated(order: Order, its: Score, scores: Sequence[Score]) -> bool:
     return bool(shown) and not any(_names_file(order.aims, test) for test in its.earlier)
 
 
-def listed(tests: Iterable[str]) -> str:
+def _listed(tests: Iterable[str]) -> str:
     names = [one_line(test, 200) for test in tests]
     return ", ".join(names[:LISTED]) + (f", and {count(len(names) - LISTED, 'other')}" if names[LISTED:] else "")

@@ -149,7 +149,7 @@ def test_git_apply_reproduces_what_commands_did_in_a_sandbox(tmp_path, box):
             "rm -r A && mkdir A && : >A/in",
             "rm -r A && printf 'a\\0\\351' >A",
             "mv T B",
-            "rm -r T && date +%Y >T",
+            "rm -r T && echo 1 >T",
         ]
         script = []
         for path in dice.choices([path for path in sorted(before) if before[path].kind != "link"], k=25):
@@ -196,14 +196,15 @@ def test_edits_around_secrets_keep_the_secrets(tmp_path):
         for name in NAMES:
             end = dice.choice([b"\n", b"\r\n"])
             blocks = [b"v%d = '%s'" % (n, token(n).encode()) for n in range(3)] + [end.join(key)]
-            blocks += [b"line %d" % n for n in range(12)] + [b"caf\xe9"] * dice.randint(0, 1)
+            blocks += [b"line %d of the file" % n for n in range(30)] + [b"caf\xe9"] * dice.randint(0, 1)
             dice.shuffle(blocks)
             before[name] = File(end.join(blocks) + dice.choice([end, b""]))
             for number in range(2):
                 at = dice.randrange(len(blocks))
                 blocks[at : at + 1] = dice.choice([[], [b"new %d" % number, blocks[at]], [b"# " + blocks[at]]])
-            if dice.random() < 0.9:
-                after[name + dice.choice(["", "", " moved"])] = File(end.join(blocks) + end)
+            after[name] = File(end.join(blocks) + end)
+        gone = after.pop("a")
+        after |= {"moved": gone} if seed % 2 else {}
         project = projects.project(tmp_path / str(seed), before)
         masked = {path: File(secrets.mask(file.content)[0]) for path, file in after.items()}
         made = diff.make(project, changes_between(before, masked))

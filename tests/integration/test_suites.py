@@ -79,6 +79,7 @@ def test_pytest_gives_the_same_results_however_it_is_run(box, tmp_path):
     alone = "PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=. pytest --continue-on-collection-errors"
     for command in (f"true && {alone} -qq >/dev/null", f"{alone} -p xdist.plugin -n1 --rootdir=t t"):
         outcome, results = watch.run(sandbox, command, {})
+        results = {test.replace("'", ""): result for test, result in results.items()}  # xdist quotes a subtest's values
         assert (outcome.exit_code, outcome.changes, results) == (1, None, expected), outcome.output
 
 
@@ -152,7 +153,7 @@ REFERENCE = dict.fromkeys(SOURCE + TESTS, "") | {
     "scripts/check.sh": File(b"python -u scripts/smoke.py\ncd web && npm test\n", "executable"),
     "pyproject.toml": '[project]\nname = "a"\n[tool.pytest.ini_options]\naddopts = "-q"\n',
     "setup.cfg": "[metadata]\nname = a\n[tool:pytest]\nmarkers =\n  a\n  b\n",
-    "web/package.json": '{"main": "a", "scripts": {"test": "npm run unit", "unit": "jest; node verify.js", "build": "a"}}',
+    "web/package.json": '{"main": "a", "scripts": {"test": "npm run unit", "unit": "jest; node verify.js", "b": "a"}}',
     "web/vite.config.js": "export default { base: 'a', test: { include: [{}] } }",
 }
 COMMANDS = [

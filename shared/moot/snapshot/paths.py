@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from moot.errors import BadInput
@@ -62,6 +63,14 @@ def folders(paths: Iterable[str], most: int | None = None) -> set[str]:
         if most is not None and len(found) > most + 1:
             raise BadInput(f"the snapshot holds more than {most:,} folders; leave some out")
     return found - {""}
+
+
+def heaviest(weights: Mapping[str, int]) -> str:
+    """The few top-level files and folders that weigh most, for a message about a limit."""
+    tops: Counter[str] = Counter()
+    for path, weight in weights.items():
+        tops["".join(path.partition("/")[:2])] += weight
+    return ", ".join(name for name, _ in tops.most_common(3))
 
 
 def shadowing_links(entries: Sequence[Entry]) -> set[str]:

@@ -7,7 +7,6 @@ import fnmatch
 import os
 import re
 import sys
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -178,10 +177,7 @@ class Selection:
             self.links[path] = target
 
     def _too_much(self, amount: str, weights: Mapping[str, int]) -> BadInput:
-        tops: Counter[str] = Counter()
-        for path, weight in weights.items():
-            tops["".join(path.partition("/")[:2])] += weight
-        largest = ", ".join(name for name, _ in tops.most_common(3))
+        largest = paths.heaviest(weights)
         return BadInput(
             paths.shown(
                 f"{self._root} is too large for a snapshot: it holds {amount}. Most of that is in {largest}. "

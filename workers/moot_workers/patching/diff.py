@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -25,6 +26,10 @@ MAX_LISTED = 100  # of what was left out, and of the problems
 
 _DIFF = ("diff-tree", "-r", "-M", "--no-ext-diff", "--no-textconv", "old", "new")
 _KINDS: dict[str, Literal["file", "executable", "link"]] = {"100644": "file", "100755": "executable", "120000": "link"}
+_MIXED_UP = (
+    "several files with masked secrets are moved or deleted, and Moot cannot be sure which of them this one was. "
+    "Leave them where they were, and say how the user should move them."
+)
 
 
 class DoesNotApply(MootError):
@@ -72,15 +77,21 @@ def _compared(git: Git, project: Project, changes: Changes) -> Made:
     repository.commit(git, prefix, old=old, new=new)
     bare = git.run("-c", "core.quotePath=true", *_DIFF, "--binary", "--full-index", "--unified=0")
 
-    written, files, problems = {}, {}, []
+    gone = Counter(file.content for path, file in old.items() if path in masked and path not in new)
+    written: dict[str, bytes] = {}
+    files: dict[str, Touched] = {}
+    problems = []
     for (source, target), made in zip(_pairs(git, prefix), unmask.sections(bare), strict=True):
         path = target or source
         before, after = old[source].content if source else b"", new[target].content if target else b""
         section = Section(made, before, after, masked=source in masked)
-        if masked and (problem := section.problem()):
+        # Git pairs renamed files by likeness, and two that differ in little but their secrets look alike.
+        doubtful = source in masked and target not in ("", source) and gone.total() > 1 and gone[after] != 1
+        if masked and (problem := _MIXED_UP if doubtful else section.problem()):
             problems.append(f"{path}: {problem}")
             continue  # or the mask would reach the user's files
-        text = section.written(source and prefix + source, target and prefix + target)
+        link = bool(source) and old[source].kind == "link"
+        text = section.written(source and prefix + source, target and prefix + target, link=link)
         written[path] = written.get(path, b"") + text
         renamed = bool(source and target and source != target)
         earlier = files.get(path)  # a file that became a link, or the reverse, is deleted and added
@@ -105,18 +116,14 @@ def _pairs(git: Git, prefix: str) -> Iterator[tuple[str, str]]:
         path = next(fields).removeprefix(prefix)
         if status.startswith("R"):
             yield path, next(fields).removeprefix(prefix)
+        elif status == "T":
+            yield from ((path, ""), ("", path))
         else:
-            yield from {"A": [("", path)], "D": [(path, "")], "M": [(path, path)], "T": [(path, ""), ("", path)]}[
-                status
-            ]
+            yield path * (status != "A"), path * (status != "D")
 
 
 def _too_large(how: str, weights: dict[str, int]) -> Made:
-    tops: dict[str, int] = {}
-    for path, weight in weights.items():
-        top = "".join(path.partition("/")[:2])
-        tops[top] = tops.get(top, 0) + weight
-    most = ", ".join(sorted(tops, key=tops.__getitem__, reverse=True)[:3])
+    most = paths.heaviest(weights)
     return Made(problems=(f"The patch {how}. Most of that is in {most}. Remove or put back what the plan can spare.",))
 
 

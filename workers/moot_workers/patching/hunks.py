@@ -88,13 +88,19 @@ class Section:
             )
         return None
 
-    def written(self, source: str | None, target: str | None) -> bytes:
-        """The paths are from the repository's root."""
+    def written(self, source: str, target: str, *, link: bool) -> bytes:
+        """The paths are from the repository's root, and empty for a side that does not exist."""
         # Git leaves a name with spaces bare, and cannot always read that again.
-        title = b"diff --git %s %s\n" % (quoted(f"a/{source or target}"), quoted(f"b/{target or source}"))
-        if self.binary or not (edits := self._keeping_line_ends()):
-            return title + self._made.partition(b"\n")[2]
-        header = title + self._header.partition(b"\n")[2]
+        header = b"diff --git %s %s\n" % (quoted(f"a/{source or target}"), quoted(f"b/{target or source}"))
+        if link and source and target and source != target:  # or git thinks that it still bars a folder of its name
+            header += b"old mode 120000\nnew mode 120000\n"
+        header += self._header.partition(b"\n")[2]
+        body, edits = self._made[len(self._header) :], self._keeping_line_ends()
+        if self.binary:  # text that becomes binary is still text when git reads it
+            was_text = b"\r\n" in self._old and b"\0" not in self._old
+            edits = [Edit(0, len(self._lines), unmask.lines(self._new))] if was_text else []
+        if not edits:
+            return header + body
         names = [quoted(f"{side}/{path}") if path else b"/dev/null" for side, path in (("a", source), ("b", target))]
         text = header + b"--- %s\n+++ %s\n" % tuple(names) + b"".join(self._hunks(edits))
         if is_text(text):

@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 
 from moot.snapshot import paths
 from moot_workers.sandbox.workspace import parents
@@ -183,7 +184,7 @@ class Harness:
 
 def _option(words: list[str], *names: str) -> str:
     parts = [part for word in words for part in word.split("=", 1)]
-    return next((value for name, value in zip(parts, parts[1:], strict=False) if name in names), "")
+    return next((value for name, value in pairwise(parts) if name in names), "")
 
 
 def _joined(folder: str, path: str) -> str:

@@ -13,10 +13,11 @@ from moot_workers.suites.layout import Harness, Tests
 from moot_workers.tools.project import Project
 
 _CONFIGURATION = re.compile(
-    r"""conftest\.py | \.?pytest\.(?:ini|toml) | tox\.(?:ini|toml) | noxfile\.py | \.coveragerc | (?:nose2|unittest)\.cfg
+    r"""conftest\.py | \.?pytest\.(?:ini|toml) | tox\.(?:ini|toml) | noxfile\.py | \.coveragerc
+      | (?:nose2|unittest)\.cfg | mocha\.opts | \.rspec
       | (?:jest|vitest|ava|playwright|cypress)(?:[.-][\w-]+)*[.-](?:config|setup|workspace|projects)(?:\.[\w-]+)*
         \.(?:[cm]?[jt]sx?|json)
-      | setup-?[Tt]ests\.[jt]sx? | karma\.conf\.[jt]s | \.(?:mocharc|taprc|nycrc|c8rc)(?:\.\w+)? | mocha\.opts | \.rspec""",
+      | setup-?[Tt]ests\.[jt]sx? | karma\.conf\.[jt]s | \.(?:mocharc|taprc|nycrc|c8rc)(?:\.\w+)?""",
     re.VERBOSE,
 )
 _VITE = re.compile(r"vite\.config\.[cm]?[jt]s")

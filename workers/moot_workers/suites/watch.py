@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
+from typing import cast
 
 from moot.snapshot.manifest import digest
 from moot_workers.sandbox.types import Changes, File, Outcome
@@ -21,30 +22,25 @@ from moot_workers.suites.printed import Result, Results
 from moot_workers.tools.commands import Commands
 
 FOLDER = "/var/tmp/.moot"
-CARRIER = ".moot-watch"  # in the workspace, before the command and after it
+CARRIER = ".moot-watch"  # of the notes, in the workspace
 MAX_ID = 500  # characters
 
-HOOKS = {
-    f"{CARRIER}/moot_watch.py": File(
-        Path(__file__).with_name("python_hook.py").read_bytes() + f"\n\ninstall({FOLDER!r})\n".encode()
-    ),
-    f"{CARRIER}/watch.cjs": File(Path(__file__).with_name("node_hook.cjs").read_bytes()),
+_PYTHON_HOOK = Path(__file__).with_name("python_hook.py").read_text() + f"\n\ninstall({FOLDER!r})\n"
+_HOOKS = {
+    f"{FOLDER}/moot_watch.py": File(_PYTHON_HOOK.encode()),
+    f"{FOLDER}/watch.cjs": File(Path(__file__).with_name("node_hook.cjs").read_bytes()),
+    f"{FOLDER}/running": File(b"", "folder"),  # an entry for each process that is running tests
 }
 # The Python hook goes wherever the import guard is, so it holds even when the command sets its own PYTHONPATH.
-SCRIPT = f"""\
+_BEFORE = f"""\
 exec 3>&2 2>/dev/null
-mv {CARRIER} {FOLDER} && mkdir {FOLDER}/running
 for guard in /moot/python/sitecustomize.py /moot/lib/python*/site-packages/moot_guard.py; do
     [ -f "$guard" ] && cp {FOLDER}/moot_watch.py "${{guard%/*}}" && echo "import moot_watch" >>"$guard"
 done
 export NODE_OPTIONS="--require {FOLDER}/watch.cjs${{NODE_OPTIONS:+ $NODE_OPTIONS}}"
-%s
-(exec /bin/sh -c -- %s 2>&3 3>&-)
-code=$?
-cp {FOLDER}/notes /work/{CARRIER}
-exit $code
 """
-VERBOSE_GO = 'export GOFLAGS="-test.v=true${GOFLAGS:+ $GOFLAGS}"'  # a flag that only `go test` knows
+_VERBOSE_GO = 'export GOFLAGS="-test.v=true${GOFLAGS:+ $GOFLAGS}"\n'  # a flag that only `go test` knows
+_AFTER = f"code=$?; cp {FOLDER}/notes /work/{CARRIER}; exit $code"
 
 _RANK = {"skipped": 0, "passed": 1, "failed": 2}
 _ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]{6,}")
@@ -53,8 +49,8 @@ _ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]{6,}")
 def run(commands: Commands, command: str, changes: Changes) -> tuple[Outcome, dict[str, Result]]:
     """The results are empty where they cannot be told: for an unknown runner, or a command that met a cap."""
     names = {path.rpartition("/")[2] for path in chain(commands.project.entries, changes)}
-    script = SCRIPT % (VERBOSE_GO * ("go.mod" in names), shlex.quote(command))
-    outcome = commands.run(script, {**changes, **HOOKS}, keep_changes=True)
+    script = f"{_BEFORE}{_VERBOSE_GO * ('go.mod' in names)}(exec /bin/sh -c -- {shlex.quote(command)} 2>&3 3>&-)\n"
+    outcome = commands.run(script + _AFTER, changes, keep_changes=True, extras=_HOOKS)
     if outcome.changes is None:
         return outcome, {}
     notes = outcome.changes.get(CARRIER)
@@ -76,8 +72,8 @@ def _noted(notes: bytes) -> Results:
                 unfinished[test] = None
             elif word == "ended":
                 unfinished.pop(test, None)
-            elif word == "passed" or word == "failed" or word == "skipped":
-                yield test, "passed" if word == "passed" else "failed" if word == "failed" else "skipped"
+            elif word in _RANK:
+                yield test, cast(Result, word)
     yield from ((test, "failed") for test in unfinished)  # it took its process down with it
 
 

@@ -69,8 +69,9 @@ class Project:
         entry = self.entries.get(path)
         if entry is None or path in self.edits:
             return self.edits[path] if entry else None
-        place = self.root / path
-        return File(os.fsencode(place.readlink()) if entry.kind == "link" else place.read_bytes(), entry.kind)
+        if entry.kind == "link":
+            return File(os.readlink(os.fsencode(self.root / path)), "link")  # noqa: PTH115 (pathlib would tidy it)
+        return File((self.root / path).read_bytes(), entry.kind)
 
     @cached_property
     def documents(self) -> dict[str, Document]:

@@ -246,7 +246,7 @@ class Client:
                 response = self._http.request(method or "GET", path, params=params)
             else:
                 headers = {"Content-Type": "application/json", **(headers or {})}
-                if isinstance(body, NewCouncil) or (isinstance(body, Spec) and body.council):
+                if isinstance(body, NewCouncil) or (isinstance(body, Spec) and (body.council or body.plan)):
                     content = json.dumps(given(body))  # a default, written out, would win over a saved setting
                 else:
                     content = body.model_dump_json(exclude_unset=method == "PATCH")

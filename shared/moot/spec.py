@@ -208,7 +208,7 @@ class Graph(Strict):
 
 class Spec(Strict):
     kind: Annotated[Kind, AnyCase] = "plan"
-    question: Text = Field(default="", description="Required, except that an implementation has its plan's.")
+    question: Text = _optional("", "Required, except that an implementation has its plan's.")
     snapshot: Digest | None = None
     members: tuple[Member, ...] = Field(default=(), max_length=MAX_MEMBERS, description="By default, the `council`'s.")
     chair: Name | None = Field(default=None, description="A member's name or model. The first member by default.")

@@ -85,7 +85,7 @@ def test_a_plan_becomes_a_patch_that_applies_in_a_subfolder_beside_a_secret(moot
     assert {claim["grade"] for claim in campaign["claims"]} == {"confirmed"}
     report = campaign["deliverable"]
     assert "From failing to passing: T1, 1 test." in report and "has moved since the plan" in report
-    assert "Failing before the patch too: `test_old.Old.test_net`" in report
+    assert "Failing before the patch too: `test_old.py::Old::test_net`" in report
     assert secret not in done.stdout and "try.py" not in campaign["patch"]
 
     subprocess.run(["git", "apply"], input=export(moot, campaign, tmp_path).stdout, cwd=moot.project, check=True)
@@ -178,7 +178,7 @@ def test_the_chair_mends_what_review_and_tests_find_and_the_exits_are_those_of_p
     )
     campaign = moot.implement(plan, **ONCE)
     assert phases(campaign)[2:] == ["test", "review", "synthesis", "test", "veto", "summary"]
-    assert "still fail: test_calc.Calc.test_half" in moot.asks("finish")[0].prompt
+    assert "still fail: test_calc.py::Calc::test_half" in moot.asks("finish")[0].prompt
     assert {"extend", "override", "reject"} <= set(campaign.waiting.actions) and not faults(campaign)
     moot.script()
     campaign = moot.decide(campaign, actions.Override(text="I know."))

@@ -104,7 +104,11 @@ def reserve(locked: Locked, lease: Lease, quote: Quote, limits: ProviderLimits) 
         cost = replace(cost, reserved=cost.reserved + row.reserved_cost)
         tokens = replace(tokens, reserved=tokens.reserved + row.reserved_tokens)
         purses.append(Purse(cost, tokens, MONTHLY))
-    if shortfall := out_of_time(row) or next(filter(None, (purse.shortfall(quote) for purse in purses)), None):
+    unpaid = next(filter(None, (purse.shortfall(quote) for purse in purses)), None)
+    if lease.summons.chat:  # it takes none of the working time, and is no reason for the campaign to wait
+        if unpaid:
+            return Delay("human", why=unpaid)
+    elif shortfall := out_of_time(row) or unpaid:
         row.shortfall = shortfall
         return Delay("human")
 

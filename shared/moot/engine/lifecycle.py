@@ -1,6 +1,6 @@
 """A turn's changes of state, and what each means for its campaign."""
 
-from moot.engine import advance, budget
+from moot.engine import advance, budget, replies
 from moot.engine.budget import Delay
 from moot.engine.runtime import Locked
 from moot.engine.session import Session
@@ -19,7 +19,7 @@ def claim(locked: Locked, turn_id: str, worker_id: str, queues: list[str], *, ta
         return None
     lease = turns.claim(locked.sql, locked.row, turn_id, worker_id, queues, take_over=take_over)
     if lease:
-        member = lease.summons.seat.name
+        locked.silent, member = lease.summons.chat, lease.summons.seat.name
         locked.emit("turn.started", turn=turn_id, member=member, resumed=lease.token > 1, took_over=lease.took_over)
         if lease.took_over:
             budget.write_off(locked, turn_id)
@@ -28,12 +28,18 @@ def claim(locked: Locked, turn_id: str, worker_id: str, queues: list[str], *, ta
 
 def park(locked: Locked, lease: Lease, delay: Delay) -> None:
     seconds = RECHECK_SECONDS if delay.seconds is None and delay.wait not in IDLE else delay.seconds
+    if lease.summons.chat:
+        replies.park(locked, lease, delay, seconds)
+        return
     turns.park(locked.sql, lease.turn_id, delay.wait, seconds, list(delay.tasks) or None)
     locked.emit("turn.waiting", turn=lease.turn_id, member=lease.summons.seat.name, waits_for=delay.wait, why=delay.why)
     _go_on(locked)
 
 
 def settle(locked: Locked, lease: Lease, result: Result) -> None:
+    if lease.summons.chat:
+        replies.settle(locked, lease, result)
+        return
     turns.settle(locked.sql, lease.turn_id, result)
     locked.emit(
         "turn.settled",

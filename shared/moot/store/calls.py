@@ -121,7 +121,7 @@ def last_minute(sql: Sql, provider: str) -> Minute:
 def abandoned(sql: Sql, turn_id: str | None = None) -> list[Row]:
     """Turns with an open call whose lease ran out long ago, since no worker that could take them over is running."""
     return sql.all(
-        """SELECT id, campaign_id FROM turns
+        """SELECT id, campaign_id, phase IS NULL AS chat FROM turns
            WHERE state = 'running' AND due_at IS NOT NULL AND lease_until < now() - interval '10 s'
                  AND id = coalesce(%(turn)s, id)
                  AND EXISTS (SELECT FROM calls WHERE turn_id = turns.id AND state = 'open')

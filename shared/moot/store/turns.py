@@ -27,6 +27,7 @@ from moot.store.database import Sql
 # rest move up once they have begun, or have been sent five times, which takes about a minute.
 FRONT = 4
 LEASE_SECONDS = 5
+CHAT = "chat"  # in place of a phase's name, for a reply to the human, which is in no phase
 # "human" is for more budget or a retry, "task" for helpers or a reply, and "room" for a place among the turns at work.
 Wait = Literal["time", "slot", "reserved", "human", "task", "hold", "approval", "room"]
 IDLE = ("human", "task", "hold", "approval")  # with all its turns in these waits, a campaign cannot go on by itself
@@ -45,6 +46,10 @@ class Summons(Shape):
     terms: Terms | None = None
     graph: Graph = Graph()
     own: Profile | None = None  # the seat's own model, when a lighter one makes this move
+
+    @property
+    def chat(self) -> bool:
+        return self.phase == CHAT
 
 
 @dataclass(frozen=True)
@@ -73,9 +78,12 @@ class Lease:
 
 
 _TICKET = f"""id, campaign_id, chord_id, chord_index, queue, chord_index < {FRONT} OR token > 0 OR sends > 4 AS front,
-    (SELECT name FROM phases WHERE (phases.campaign_id, number) = (turns.campaign_id, phase)) AS phase_name"""
+    coalesce((SELECT name FROM phases WHERE (phases.campaign_id, number) = (turns.campaign_id, phase)), '{CHAT}')
+    AS phase_name"""
 _LEASE = f"lease_until = now() + interval '{LEASE_SECONDS} s', due_at = now() + interval '{LEASE_SECONDS} s'"
-_FAMILY = "campaign_id IN (SELECT id FROM campaigns WHERE budget_root = %(id)s)"
+_COUNCILS = "phase IS NOT NULL"  # a chat's reply is no part of the council's work
+_SAME_BUDGET = "campaign_id IN (SELECT id FROM campaigns WHERE budget_root = %(id)s)"
+_FAMILY = f"{_SAME_BUDGET} AND {_COUNCILS}"
 _REQUEUE = "state = 'queued', waits_for = NULL, sends = 0, due_at = now() + interval '2 s'"
 
 
@@ -91,7 +99,7 @@ def open_phase(sql: Sql, campaign_id: str, number: int, move: Open) -> None:
 
 
 def add(sql: Sql, row: CampaignRow, chord_id: str, summoned: list[Summons], errands: list[Errand]) -> list[Ticket]:
-    """To the open phase, in one chord."""
+    """To the open phase, in one chord; or a chat's reply, to neither."""
     tickets = [
         Ticket(f"{chord_id}-{n}", row.id, chord_id, n, routing.queue(s.seat.provider, s.sandbox), s.phase, n < FRONT)
         for n, s in enumerate(summoned)
@@ -105,7 +113,7 @@ def add(sql: Sql, row: CampaignRow, chord_id: str, summoned: list[Summons], erra
                        %(summonses)b::text[], %(parents)b::text[], %(spared)b::bigint[])
                 WITH ORDINALITY AS new (id, member, provider, queue, summons, parent, spared, n)""",
         campaign=row.id,
-        number=row.phase,
+        number=None if summoned[0].chat else row.phase,
         chord=chord_id,
         queues=[ticket.queue for ticket in tickets],
         ids=[ticket.id for ticket in tickets],
@@ -201,7 +209,7 @@ def park(sql: Sql, turn_id: str, wait: Wait, seconds: float | None, awaits: list
 def wake(sql: Sql, root_id: str, wait: Wait) -> list[Ticket]:
     """In a campaign and its sub-councils."""
     rows = sql.all(
-        f"UPDATE turns SET {_REQUEUE} WHERE {_FAMILY} AND waits_for = %(wait)s RETURNING {_TICKET}",
+        f"UPDATE turns SET {_REQUEUE} WHERE {_SAME_BUDGET} AND waits_for = %(wait)s RETURNING {_TICKET}",
         id=root_id,
         wait=wait,
     )
@@ -225,7 +233,7 @@ def park_if_crowded(sql: Sql, row: CampaignRow, turn_id: str) -> bool:
             f"""UPDATE turns SET state = 'waiting', waits_for = 'room', due_at = NULL, slot_until = NULL
                FROM (SELECT count(*) AS running, count(parent_id) AS helpers FROM turns
                      WHERE {_FAMILY} AND state = 'running') AS now
-               WHERE id = %(turn)s AND state = 'queued'
+               WHERE id = %(turn)s AND state = 'queued' AND {_COUNCILS}
                      AND (running >= %(parallel)s OR parent_id IS NOT NULL AND helpers >= %(live)s)""",
             turn=turn_id,
             id=row.parent or row.id,
@@ -237,7 +245,9 @@ def park_if_crowded(sql: Sql, row: CampaignRow, turn_id: str) -> bool:
 
 def line_up(sql: Sql, turn_ids: list[str]) -> None:
     sql.run(
-        "UPDATE turns SET state = 'waiting', waits_for = 'room', due_at = NULL WHERE id = ANY(%(ids)s)", ids=turn_ids
+        f"""UPDATE turns SET state = 'waiting', waits_for = 'room', due_at = NULL
+            WHERE id = ANY(%(ids)s) AND {_COUNCILS}""",
+        ids=turn_ids,
     )
 
 
@@ -329,8 +339,8 @@ def reopen(sql: Sql, turn_ids: list[str]) -> None:
 def regroup(sql: Sql, campaign_id: str, chord_id: str) -> list[Ticket]:
     """Wakes the turns of a campaign that has rested into a chord of their own, since their first may be long gone."""
     rows = sql.all(
-        f"""UPDATE turns SET {_REQUEUE}, chord_id = %(chord)s WHERE campaign_id = %(id)s AND state = 'waiting'
-            RETURNING {_TICKET}""",
+        f"""UPDATE turns SET {_REQUEUE}, chord_id = %(chord)s
+            WHERE campaign_id = %(id)s AND state = 'waiting' AND {_COUNCILS} RETURNING {_TICKET}""",
         id=campaign_id,
         chord=chord_id,
     )
@@ -339,7 +349,10 @@ def regroup(sql: Sql, campaign_id: str, chord_id: str) -> list[Ticket]:
 
 
 def unsettled(sql: Sql, campaign_id: str) -> dict[str, Wait | None]:
-    rows = sql.all("SELECT id, waits_for FROM turns WHERE campaign_id = %(id)s AND state <> 'settled'", id=campaign_id)
+    rows = sql.all(
+        f"SELECT id, waits_for FROM turns WHERE campaign_id = %(id)s AND state <> 'settled' AND {_COUNCILS}",
+        id=campaign_id,
+    )
     return {row["id"]: row["waits_for"] for row in rows}
 
 

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from moot.store.campaigns import NANO
 from moot.store.database import Row, Sql
+from moot.store.turns import CHAT
 from moot.usage import Deleted, Dimension, Line, Money, Report, Sums
 
 CHARGED = "(calls.state = 'answered' OR estimated)"
@@ -11,7 +12,7 @@ CHARGED = "(calls.state = 'answered' OR estimated)"
 
 _KEYS: dict[Dimension, str] = {
     "campaign": "budget_root",
-    "phase": "phases.name",
+    "phase": f"coalesce(phases.name, '{CHAT}')",
     "member": "member",
     "model": "calls.provider || ':' || coalesce(calls.model, '(not recorded)')",
 }

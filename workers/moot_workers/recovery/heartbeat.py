@@ -30,7 +30,7 @@ class Heartbeat:
         worker, held = self.worker, self.worker.held.copy()
         if held:
             with worker.duty_database.begin() as sql:
-                working = {lease.campaign_id for lease in held.values()}
+                working = {lease.campaign_id for lease in held.values() if not lease.summons.chat}
                 roots = set(map(campaigns.root_of, working))
                 overdue = roots.intersection(campaigns.tick(sql, list(working | roots), most=3 * INTERVAL))
                 current = turns.renew(sql, list(held.values()))

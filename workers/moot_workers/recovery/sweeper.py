@@ -44,6 +44,7 @@ class Sweeper:
             found = calls.abandoned(sql) if self.worker.may_take_over else []
         for turn in found:
             with self.worker.runtime.campaign(turn["campaign_id"]) as locked:
+                locked.silent = turn["chat"]
                 if calls.abandoned(locked.sql, turn["id"]):
                     budget.write_off(locked, turn["id"])
 

@@ -18,9 +18,8 @@ from moot.settings import Settings
 from moot_services.standin import Say
 from tests.support import debates
 from tests.support.debates import Gate, call, steps
-from tests.support.scripts import answer, check, objection
+from tests.support.scripts import answer, check, editing, objection
 from tests.support.stack import PAIR
-from tests.support.waiting import until
 
 QUESTION = {"question": "How stale may it be?", "alternatives": []}
 TABLES = ("papers", "decisions", "events", "posts", "petitions", "phases", "reruns", "graph_nodes", "graph_edges")
@@ -226,9 +225,7 @@ def test_a_reply_is_paid_from_the_budget_and_the_owners_cap(moot, owner):
     owner.client.ask(stalled.id, chat.number, "Why?")
     gate.reached()
     owner.client.ask(second.campaign, second.number, Message(text="Why?", usd=1))
-    until(
-        lambda: "release their budget" in str(owner.client.chat(second.campaign, second.number).exchanges[0].activity)
-    )
+    assert "release their budget" in next(owner.client.reply(second.campaign, second.number, 1)).text
     gate.open()
     assert "operator has raised it" in finish(owner, second, 1).failure.message
 
@@ -244,9 +241,22 @@ def test_a_debates_chair_is_told_nothing_of_the_advocate(moot):
     assert ask(moot, moot.client.open_chat(campaign.id), "Who was it?").reply == "It was signed."
     last = moot.models.asks[-1]
     assert campaign.deliverable in last.prompt and debates.items(last, "The debate's work")
-    assert (
-        "advocate" not in "".join([*last.texts, *last.results]).lower() and campaign.debate.advocate not in last.system
-    )
+    assert "advocate" not in "".join([*last.texts, *last.results]).lower()
+    assert campaign.debate.advocate not in last.system
+    assert everything(moot, campaign) == before
+
+
+def test_an_implementations_chair_reads_the_patched_files_and_has_no_pen(moot):
+    plan = moot.decide(moot.plan(), actions.Accept())
+    edit = ("edit", {"path": "calc.py", "old": "a + b", "new": "b + a"})
+    moot.script(implement=editing(edit))
+    campaign = moot.implement(plan)
+    before, undo = everything(moot, campaign), call("write", path="calc.py", content="")
+    chair(moot, steps(undo, call("read", path="calc.py"), Say("It commutes.")))
+    assert ask(moot, moot.client.open_chat(campaign.id)).reply == "It commutes."
+    last = moot.models.asks[-1]
+    assert "there is no tool" in last.results[0] and "b + a" in last.results[1]
+    assert "+    return b + a" in last.prompt and "Change one line." in last.prompt
     assert everything(moot, campaign) == before
 
 

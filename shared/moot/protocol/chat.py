@@ -63,6 +63,7 @@ def _record(record: Record) -> Iterator[Passage]:
     protocol, chair = PROTOCOLS[record.spec.kind], record.spec.chair_name
     view = View(record, chair)
     parts = {
+        "The accepted plan": [record.mandate.model_dump(exclude={"scripts"})] if record.mandate else [],
         "Every objection raised": [objection.model_dump() for objection in protocol.objections(record)],
         "Every claim, as Moot graded it": [_claim(claim) for claim in protocol.claims(record).values()],
         "The members' answers, the latest first": list(_answers(record))[::-1],

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from moot.errors import BadInput
@@ -64,6 +65,14 @@ def folders(paths: Iterable[str], most: int | None = None) -> set[str]:
     return found - {""}
 
 
+def heaviest(weights: Mapping[str, int]) -> str:
+    """The few top-level files and folders that weigh most, for a message about a limit."""
+    tops: Counter[str] = Counter()
+    for path, weight in weights.items():
+        tops["".join(path.partition("/")[:2])] += weight
+    return ", ".join(name for name, _ in tops.most_common(3))
+
+
 def shadowing_links(entries: Sequence[Entry]) -> set[str]:
     """Links that something else would be written through, on a file system that ignores letter case."""
     links = {entry.path for entry in entries if entry.kind == "link"}
@@ -94,6 +103,8 @@ def check(manifest: Manifest) -> None:
         raise _refusal(min(clashes), "is a link that differs from another path only in letter case")
     if (total := sum(entry.size for entry in manifest.entries)) > MAX_TOTAL_BYTES:
         raise BadInput(f"the snapshot holds {total:,} bytes, and the limit is {MAX_TOTAL_BYTES:,}; leave files out")
+    if (prefix := manifest.baseline.prefix) and (not prefix.endswith("/") or problem(prefix[:-1])):
+        raise _refusal(prefix, "is no folder in a repository; give the baseline's prefix as in 'apps/web/'")
     _check_documents(manifest, sizes)
 
 

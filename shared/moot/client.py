@@ -3,7 +3,7 @@
 import itertools
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -13,9 +13,11 @@ import httpx2
 from pydantic import BaseModel
 
 from moot.actions import Action
+from moot.chat import Chat, Chats, Exchange, Message, Piece
 from moot.councils import Council, Councils, NewCouncil, council_name
 from moot.document import Campaign, Event, Health, Listed, Page
 from moot.errors import BadInput, Conflict, NotFound, Unavailable
+from moot.files import validated
 from moot.knowledge import Entry, Matches
 from moot.operating import Account, Accounts, Caps, Retention, owner_name
 from moot.protocol.nodes import NodeType
@@ -125,23 +127,27 @@ class Client:
 
     def events(self, campaign_id: str, *, after: int = 0) -> Iterator[Event]:
         """Every event after that number, once, until the campaign has finished or waits for the human."""
+
+        def caught_up(last_id: str) -> bool:
+            campaign = self.get(campaign_id)
+            return campaign.state not in ACTIVE and campaign.last_event <= int(last_id)
+
+        yield from map(Event.model_validate_json, self._stream(f"{_path(campaign_id)}/events", str(after), caught_up))
+
+    def _stream(self, path: str, last_id: str, caught_up: Callable[[str], bool]) -> Iterator[str]:
+        """Reconnects until it has `caught_up`: a stream can also end because a proxy or the API closed it."""
         failing_since = None
         for attempt in itertools.count():
             try:
-                with self._reaching():
-                    headers = {"Last-Event-ID": str(after)}
-                    with self._http.stream(
-                        "GET", f"{_path(campaign_id)}/events", headers=headers, timeout=45
-                    ) as response:
-                        _check(response)
-                        failing_since = None
-                        for sent in httpx2.EventSource(response, max_event_size=None):
-                            if sent.data:
-                                event = Event.model_validate_json(sent.data)
-                                after = event.seq or after
-                                yield event
-                campaign = self.get(campaign_id)  # a stream can also end because a proxy or the API closed it
-                if campaign.state not in ACTIVE and campaign.last_event <= after:
+                headers = {"Last-Event-ID": last_id}
+                with self._reaching(), self._http.stream("GET", path, headers=headers, timeout=45) as response:
+                    _check(response)
+                    failing_since = None
+                    for sent in httpx2.EventSource(response, max_event_size=None):
+                        if sent.data:
+                            last_id = sent.id or last_id
+                            yield sent.data
+                if caught_up(last_id):
                     return
             except Unavailable:
                 failing_since = failing_since or time.monotonic()
@@ -153,6 +159,36 @@ class Client:
         for _ in self.events(campaign_id):
             pass
         return self.get(campaign_id)
+
+    def open_chat(self, campaign_id: str) -> Chat:
+        """With the chair of a campaign that has finished or waits for the human."""
+        return self._request(Chat, f"{_path(campaign_id)}/chats", method="POST")
+
+    def chat(self, campaign_id: str, chat: int) -> Chat:
+        return self._request(Chat, f"{_path(campaign_id)}/chats/{chat:d}")
+
+    def chats(self, campaign_id: str, *, page_size: int = 20) -> Iterator[Chat]:
+        """Newest first, fetched a page at a time."""
+        params = {"limit": page_size}
+        while page := self._request(Chats, f"{_path(campaign_id)}/chats", params=params).chats:
+            yield from page
+            params["before"] = page[-1].number
+
+    def ask(self, campaign_id: str, chat: int, message: Message | str) -> Exchange:
+        """Returns at once; `reply` follows the answer. Raises `Conflict` if the chat takes no message now."""
+        body = validated(Message, {"text": message}, "the message") if isinstance(message, str) else message
+        return self._request(Exchange, f"{_path(campaign_id)}/chats/{chat:d}/messages", body)
+
+    def reply(self, campaign_id: str, chat: int, message: int) -> Iterator[Piece]:
+        """From its start, whenever this is called. The last piece has the whole exchange."""
+        path = f"{_path(campaign_id)}/chats/{chat:d}/messages/{message:d}/reply"
+        for piece in map(Piece.model_validate_json, self._stream(path, "", lambda _: False)):
+            yield piece
+            if piece.type == "done":
+                return
+
+    def close_chat(self, campaign_id: str, chat: int) -> Chat:
+        return self._request(Chat, f"{_path(campaign_id)}/chats/{chat:d}/close", method="POST")
 
     def create_council(self, council: NewCouncil, *, replace: bool = False) -> Council:
         """Raises `Conflict` if the name is taken, unless `replace`, which keeps that council's memory."""

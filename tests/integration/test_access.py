@@ -15,6 +15,7 @@ from moot.settings import Settings
 from moot.snapshot.seal import seal
 from moot.store import setup
 from moot_services.local import stack
+from moot_services.standin import Say
 from tests.support.scripts import answer
 from tests.support.stack import PAIR, run_moot, started
 
@@ -47,6 +48,10 @@ def test_no_route_shows_or_changes_another_owners_things(moot, owner, new_owner,
     owner.http.post("/v1/councils", json={"name": "theirs", "members": PAIR}).raise_for_status()
     spec = owner.spec(question="The confidential question?")
     campaign = owner.client.wait(owner.client.submit(spec, idempotency_key="shared-key").id)
+    chat = owner.client.open_chat(campaign.id)
+    moot.models.script = lambda ask: Say("The confidential reply.")
+    list(owner.client.reply(campaign.id, chat.number, owner.client.ask(campaign.id, chat.number, "Why?").number))
+    campaign, chat = owner.client.get(campaign.id), owner.client.chat(campaign.id, chat.number)
     manifest, other = seal(moot.project).manifest, new_owner(operator=operator)
     body, key = spec.model_dump(mode="json"), {"Idempotency-Key": "shared-key"}
     octets = {"Content-Type": "application/octet-stream"}
@@ -56,6 +61,12 @@ def test_no_route_shows_or_changes_another_owners_things(moot, owner, new_owner,
         "post /v1/snapshots/blobs": ({"content": b"\0\0\0\1x", "headers": octets}, 204),
         "post /v1/seatings": ({"json": {"question": "?", "members": PAIR, "snapshot": spec.snapshot}}, 200),
         "post /v1/campaigns/{id}/actions": ({"json": {"type": "accept"}}, 404),
+        "post /v1/campaigns/{id}/chats": ({}, 404),
+        "get /v1/campaigns/{id}/chats": ({}, 404),
+        "get /v1/campaigns/{id}/chats/{chat}": ({}, 404),
+        "post /v1/campaigns/{id}/chats/{chat}/close": ({}, 404),
+        "post /v1/campaigns/{id}/chats/{chat}/messages": ({"json": {"text": "Why?", "usd": 1}}, 404),
+        "get /v1/campaigns/{id}/chats/{chat}/messages/{message}/reply": ({}, 404),
         "get /v1/campaigns": ({}, 200),
         "get /v1/survey": ({}, 200),
         "get /v1/councils": ({}, 200),
@@ -66,7 +77,7 @@ def test_no_route_shows_or_changes_another_owners_things(moot, owner, new_owner,
         "get /v1/graph/node": ({"params": {"id": f"{campaign.id}_Q"}}, 404),
         "get /v1/usage": ({}, 200),
     }
-    answers = {}
+    answers, names = {}, {"owner": owner.name, "name": "theirs", "chat": chat.number, "message": 1}
     for method, path, _ in sorted(routes(moot), key=lambda route: route[1]):
         if path.startswith("/v1/operator/") or path == "/metrics":
             if operator:
@@ -74,16 +85,16 @@ def test_no_route_shows_or_changes_another_owners_things(moot, owner, new_owner,
             options, status = {} if method == "get" else {"json": {}}, 403
         else:
             options, status = requests.get(f"{method} {path}") or ({}, 404 if "{id}" in path else None)
-        response = other.http.request(method, path.format(id=campaign.id, owner=owner.name, name="theirs"), **options)
+        response = other.http.request(method, path.format(id=campaign.id, **names), **options)
         assert response.status_code == status, (method, path, response.text)
         assert not re.search(f"confidential|calc.py|{owner.name}", response.text)
         if "{id}" in path:  # exactly as if it did not exist
-            absent = other.http.request(method, path.format(id="0" * 12), **options)
+            absent = other.http.request(method, path.format(id="0" * 12, **names), **options)
             assert response.text.replace(campaign.id, "0" * 12) == absent.text
         answers[path, method] = response
     assert answers["/v1/campaigns", "get"].json()["campaigns"] == []
     assert set(answers["/v1/snapshots", "post"].json()["missing"]) == set(manifest.blobs)
-    assert owner.client.get(campaign.id) == campaign
+    assert (owner.client.get(campaign.id), list(owner.client.chats(campaign.id))) == (campaign, [chat])
 
 
 def test_an_engineer_answers_what_ci_submitted(moot, new_owner):

@@ -17,7 +17,7 @@ from moot.shapes import explain
 from moot.store import fleet
 from moot.store.database import Down
 from moot.text import storable
-from moot_services.api import campaigns, councils, graph, metrics, operator, snapshots, usage
+from moot_services.api import campaigns, chats, councils, graph, metrics, operator, snapshots, usage
 from moot_services.api.access import DATABASE_DOWN, Gate
 
 THREADS = 2000
@@ -49,7 +49,7 @@ def create(runtime: Runtime) -> FastAPI:
     for kind in (RequestValidationError, MootError, *Down):
         app.add_exception_handler(kind, _error)
     app.include_router(metrics.router)
-    for module in (snapshots, campaigns, councils, graph, usage, operator):
+    for module in (snapshots, campaigns, chats, councils, graph, usage, operator):
         app.include_router(module.router, prefix="/v1")
 
     @app.get("/healthz")

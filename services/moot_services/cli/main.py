@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from moot.errors import BadInput, MootError
-from moot_services.cli import convene, councils, decide, exits, govern, graph, operate, read, steer, tokens, usage
+from moot_services.cli import chat, convene, councils, decide, exits, govern, graph, operate, read, steer, tokens, usage
 from moot_services.cli.output import say
 
 app = typer.Typer(
@@ -19,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for module in (convene, read, decide, steer, councils, graph, usage, operate, govern, tokens):
+for module in (convene, read, chat, decide, steer, councils, graph, usage, operate, govern, tokens):
     app.add_typer(module.commands)
 
 

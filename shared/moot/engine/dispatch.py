@@ -11,7 +11,7 @@ from kombu.exceptions import KombuError
 from redis import RedisError
 
 from moot.celery_app import ADVANCE, INQUIRY, TURN
-from moot.store.turns import Ticket
+from moot.store.turns import CHAT, Ticket
 
 log = logging.getLogger(__name__)
 
@@ -47,16 +47,19 @@ class Dispatcher:
         """Starting a turn, waking it and recovering it are one act: the same task id goes into the same chord."""
         with _best_effort():
             for ticket in tickets:
+                chord = {
+                    "group_id": ticket.chord_id,
+                    "group_index": ticket.chord_index,
+                    "chord": self._advance(ticket.campaign_id, "chord", f"phase: {ticket.phase_name}"),
+                }
                 self.app.send_task(
                     TURN,
                     args=(ticket.campaign_id, ticket.id),
                     task_id=ticket.id,
                     queue=ticket.queue,
                     priority=0 if ticket.front else 1,
-                    group_id=ticket.chord_id,
-                    group_index=ticket.chord_index,
-                    chord=self._advance(ticket.campaign_id, "chord", f"phase: {ticket.phase_name}"),
                     shadow=f"turn: {ticket.phase_name}",
+                    **({} if ticket.phase_name == CHAT else chord),
                 )
 
     def inquire(self, inquiry_id: str, queue: str) -> None:

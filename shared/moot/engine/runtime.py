@@ -34,7 +34,8 @@ class Locked:
         self.bus = runtime.bus
         self.events: list[str] = []
         self.flashes: list[str] = []
-        self.afterwards: list[Callable[[], None]] = first.afterwards if first else []
+        self.silent = False  # it is about a chat's reply, which adds nothing to the campaign's events
+        self.afterwards: list[Callable[[], object]] = first.afterwards if first else []
         self.family: dict[str, Locked] = first.family if first else {}
         self.family[row.id] = self
         self._runtime, self._before, self._saved = runtime, campaigns.counters(row), 0
@@ -58,6 +59,8 @@ class Locked:
             self._before, self._saved = campaigns.counters(self.row), len(self.events)
 
     def emit(self, kind: str, **data: Any) -> None:
+        if self.silent:
+            return
         self.row.last_event += 1
         self.events.append(channel.encode(self.row.last_event, kind, data))
 
@@ -126,4 +129,5 @@ class Runtime:
             raise LeaseLost(lease.turn_id)
 
         with self.change(lock, lease.campaign_id) as locked:
+            locked.silent = lease.summons.chat
             yield locked

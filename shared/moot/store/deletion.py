@@ -5,7 +5,7 @@ from collections import defaultdict
 from moot.errors import Conflict
 from moot.operating import Retention
 from moot.protocol.record import ACTIVE, UNFINISHED
-from moot.store import campaigns, patches, snapshots
+from moot.store import campaigns, chats, patches, snapshots
 from moot.store.database import Database, Sql
 
 BATCH = 50
@@ -29,6 +29,8 @@ def delete(sql: Sql, campaign_id: str, owner: str) -> None:
         raise Conflict(f"campaign {row.id} is a sub-council, and goes with its parent: `moot delete {row.parent}`")
     if row.state in ACTIVE:
         raise Conflict(f"campaign {row.id} is {row.state}; stop it first with `moot cancel {row.id}`")
+    if chats.replying(sql, row.id):
+        raise Conflict(f"the chair of campaign {row.id} is writing a reply; delete it once that has ended")
     _remove(sql, owner, [row.id])
 
 
@@ -55,9 +57,11 @@ def _expired(sql: Sql) -> dict[str, list[str]]:
     found = defaultdict(list)
     if days := retention(sql).days:
         rows = sql.all(
-            """SELECT id, owner FROM campaigns
+            f"""SELECT id, owner FROM campaigns
                WHERE created_at < now() - %(days)s * interval '1 day' AND id = budget_root
                    AND ticked_at < now() - %(days)s * interval '1 day' AND state <> ALL(%(unfinished)s)
+                   AND NOT EXISTS (SELECT FROM chats WHERE campaign_id = id AND opened_at > now() - interval '1 day')
+                   AND NOT {chats.REPLYING}
                ORDER BY created_at LIMIT %(most)s FOR UPDATE SKIP LOCKED""",
             days=days,
             unfinished=list(UNFINISHED),

@@ -36,7 +36,7 @@ def queues(sql: Sql) -> dict[str, bool]:
 def unserved(sql: Sql, campaign_id: str) -> list[str]:
     """The queues in which this campaign has work that no live worker can take."""
     rows = sql.all(
-        f"""SELECT queue FROM turns WHERE campaign_id = %(id)s AND state <> 'settled'
+        f"""SELECT queue FROM turns WHERE campaign_id = %(id)s AND state <> 'settled' AND phase IS NOT NULL
             UNION SELECT queue FROM inquiries WHERE batch = %(id)s AND answer IS NULL
             EXCEPT SELECT unnest(queues) FROM workers WHERE {_SERVING} ORDER BY queue""",
         id=campaign_id,

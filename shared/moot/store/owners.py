@@ -36,7 +36,10 @@ def allowances(sql: Sql, owner: str, *, apart_from: str = "") -> tuple[Allowance
              FROM spend WHERE owner = %(owner)s AND month = {THIS_MONTH}) spent,
             (SELECT coalesce(sum(reserved_cost), 0)::bigint AS held_cost,
                     coalesce(sum(reserved_tokens), 0)::bigint AS held_tokens
-             FROM campaigns WHERE owner = %(owner)s AND state IN ('queued', 'running') AND id <> %(apart)s) held""",
+             FROM campaigns WHERE owner = %(owner)s AND id <> %(apart)s AND id IN (
+                 SELECT id FROM campaigns WHERE owner = %(owner)s AND state IN ('queued', 'running')
+                 UNION SELECT campaign_id FROM exchanges WHERE NOT settled
+             )) held""",
         apart=apart_from,
         owner=owner,
     )

@@ -340,6 +340,35 @@ steps = Table(
     Column("raw", LargeBinary),  # a provider's output, to be echoed byte for byte
 )
 
+chats = Table(
+    "chats",
+    metadata,
+    _part_of("campaign", key=True),
+    Column("number", Integer, primary_key=True),
+    _required("opened_at", Time),
+    Column("closed_at", Time),
+)
+
+# The human's messages to the chair, each with the turn that replies.
+exchanges = Table(
+    "exchanges",
+    metadata,
+    _part_of("turn", key=True),
+    _required("campaign_id", Text),
+    _required("chat", Integer),
+    _required("number", Integer),
+    _required("message", JSON),
+    _required("asked_by", Text),
+    _required("asked_at", Time),
+    Column("reply", LargeBinary, nullable=False, server_default=""),  # so far, in UTF-8; text cannot hold a NUL
+    Column("activity", Text),
+    _counter("token"),  # of the holder that last wrote
+    Column("settled", Boolean, nullable=False, server_default="false"),
+    ForeignKeyConstraint(["campaign_id", "chat"], ["chats.campaign_id", "chats.number"], ondelete="CASCADE"),
+    Index("exchanges_by_chat", "campaign_id", "chat", "number", unique=True),
+    Index("exchanges_unsettled", "campaign_id", "chat", unique=True, postgresql_where=text("NOT settled")),
+)
+
 workspace_files = Table(
     "workspace_files",
     metadata,

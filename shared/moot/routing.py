@@ -14,6 +14,11 @@ def queue(provider: str, sandbox: Sandbox) -> str:
     return _name(provider, "docker" if sandbox.image else "sandbox", sandbox.toolchain)
 
 
+def through(runner: str, login: str) -> str:
+    """A runner's turns go only to workers that have the login which their owner agreed to."""
+    return f"{runner}@{login}"
+
+
 def served(providers: Iterable[str], backend: str | None, toolchains: Iterable[str]) -> list[str]:
     kinds = [] if backend is None else ["sandbox", "docker"] if backend == "docker" else ["sandbox"]
     needs = [("read-only", None), *((kind, toolchain) for kind in kinds for toolchain in (None, *toolchains))]
@@ -28,4 +33,6 @@ def describe(name: str) -> str:
     """What a worker must have to serve this queue."""
     _, provider, kind, *toolchain = map(unquote, name.split(":"))
     sandbox = {"read-only": [], "sandbox": ["a sandbox"], "docker": ["Docker"]}[kind]
-    return " and ".join([f"the provider {provider}", *sandbox, *(f"the toolchain {name}" for name in toolchain)])
+    runner, _, login = provider.partition("@")
+    what = f"the {runner} login that was agreed to ({login})" if login else f"the provider {provider}"
+    return " and ".join([what, *sandbox, *(f"the toolchain {name}" for name in toolchain)])

@@ -1,5 +1,8 @@
 """What the workers find out before any spend."""
 
+from pydantic import Field
+
+from moot import routing
 from moot.models import Effort, Profile
 from moot.shapes import Shape
 from moot.spec import Budget
@@ -8,6 +11,17 @@ from moot.spec import Budget
 class CostRange(Shape):
     low: float
     high: float
+
+
+class Disclosure(Shape):
+    """What an owner must agree to before a runner first serves them."""
+
+    id: str  # the same for as long as the runner, the account, the host and the destination are
+    runner: str
+    login: str
+    host: str
+    text: str
+    agreed: bool = False
 
 
 class Seat(Shape):
@@ -21,6 +35,12 @@ class Seat(Shape):
     profile: Profile
     turn_cost: CostRange | None = None  # in dollars, roughly
     light: Profile | None = None  # the model that makes its light moves, if not its own
+    login: Disclosure | None = Field(default=None, exclude_if=lambda login: login is None)  # for a runner
+
+    @property
+    def route(self) -> str:
+        """What a worker must have to take its turns."""
+        return routing.through(self.provider, self.login.id) if self.login else self.provider
 
 
 class Seating(Shape):
@@ -32,12 +52,28 @@ class Seating(Shape):
     cost: CostRange | None  # in dollars; None when a price is unknown
     notes: tuple[str, ...] = ()
 
+    @property
+    def unagreed(self) -> list[Disclosure]:
+        return list(dict.fromkeys(seat.login for seat in self.seats if seat.login and not seat.login.agreed))
+
+
+def needs_consent(disclosures: list[Disclosure]) -> str:
+    asked = (f"{each.text} Agree with --yes, or with PUT /v1/consents/{each.id}." for each in disclosures)
+    return "\n".join(["a runner needs your yes before its first use, and nothing was spent.", *asked])
+
 
 class ProviderReport(Shape):
     name: str
     key_variable: str | None
     configured: bool  # it has its key, or needs none
     models: tuple[str, ...] = ()
+    problem: str | None = None
+
+
+class RunnerReport(Shape):
+    name: str
+    configured: bool  # it is ready, or the operator has set it up for this owner
+    found: str | None = None  # its version, its login and the host
     problem: str | None = None
 
 
@@ -49,3 +85,4 @@ class Survey(Shape):
     sandbox: str | None
     sandbox_problem: str | None = None
     toolchains: dict[str, str | None]  # each with its problem, if it has one
+    runners: tuple[RunnerReport, ...] = ()

@@ -5,15 +5,17 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from moot.config import DEMO_PROVIDERS, Endpoint
-from moot.engine.inquiries import Checked, Priced, Response
+from moot.engine.inquiries import Checked, Inquiry, Priced, Response
 from moot.errors import BadInput, MootError
 from moot.models import Profile, Tokens
-from moot.seating import CostRange, Seat
+from moot.seating import CostRange, Seat, needs_consent
 from moot.shapes import suggest
 from moot.spec import Member, Spec
 from moot_workers import providers
 from moot_workers.providers import prices
 from moot_workers.providers.types import ProviderError
+from moot_workers.runners import seating as runners
+from moot_workers.runners.installed import CLIS
 from moot_workers.tools import commands
 from moot_workers.turn.fitting import BYTES_PER_TOKEN
 from moot_workers.worker import Worker
@@ -29,10 +31,10 @@ SHORT_CALL, LONG_CALL = (1, Tokens(input=4_000, output=300)), (1, Tokens(input=2
 LIGHT_CHOICES = 3
 
 
-def check(worker: Worker, spec: Spec, members: tuple[int, ...]) -> Response:
-    endpoints, names = worker.reload(), spec.names
+def check(worker: Worker, inquiry: Inquiry, spec: Spec) -> Response:
+    endpoints, members = worker.reload(), inquiry.members
     with ThreadPoolExecutor(len(members) + 1) as pool:
-        attempts = {n: pool.submit(_seat, endpoints, spec, names[n], spec.members[n]) for n in members}
+        attempts = {n: pool.submit(_seat, worker, endpoints, inquiry.owner, spec, n) for n in members}
         sandbox = pool.submit(lambda: None if spec.sandbox.read_only else commands.describe(worker, spec.sandbox))
     checked, problems = [], []
     for n, attempt in attempts.items():
@@ -42,21 +44,34 @@ def check(worker: Worker, spec: Spec, members: tuple[int, ...]) -> Response:
             problems.append(f"member {spec.members[n].address}: {error}")
     if problems:
         raise BadInput("\n".join(problems))
+    logins = dict.fromkeys(each.seat.login for each in checked)
+    if inquiry.for_campaign and (unagreed := [login for login in logins if login and not login.agreed]):
+        raise BadInput(needs_consent(unagreed))
     if spec.kind == "debate" and isinstance(problem := sandbox.exception(), MootError):
         return Response(checked=tuple(checked), sandbox_problem=str(problem))
     return Response(checked=tuple(checked), sandbox=sandbox.result())
 
 
-def _seat(endpoints: dict[str, Endpoint], spec: Spec, name: str, member: Member) -> Checked:
+def _endpoint(endpoints: dict[str, Endpoint], member: Member) -> Endpoint:
     endpoint = endpoints.get(member.provider)
     if endpoint is None:
-        known = [name for name in endpoints if name not in DEMO_PROVIDERS]
+        known = [name for name in endpoints if name not in DEMO_PROVIDERS] + list(CLIS)
         raise BadInput(
             f"the operator's config.toml has no provider {member.provider!r}; {suggest(member.provider, known)}"
         )
     if not endpoint.usable:
         raise BadInput(f"{endpoint.key_variable} is not set; export it (on a deployment, where the workers run)")
-    profile = providers.connect(endpoint).profile(member.model)
+    return endpoint
+
+
+def _seat(worker: Worker, endpoints: dict[str, Endpoint], owner: str, spec: Spec, index: int) -> Checked:
+    name, member, endpoint, login = spec.names[index], spec.members[index], None, None
+    if runner := worker.runners().get(member.provider):
+        login, profile = runners.check(worker, runner, owner, spec, member.model)
+    else:
+        endpoint = _endpoint(endpoints, member)
+        profile = providers.connect(endpoint).profile(member.model)
+    url = endpoint.base_url if endpoint else runner.url if runner else ""
     window = profile.context_window
     least = LEAST_FOR_DEBATER if spec.kind == "debate" and name in spec.debaters and profile.tools else LEAST_CONTEXT
     if window < least:
@@ -72,15 +87,16 @@ def _seat(endpoints: dict[str, Endpoint], spec: Spec, name: str, member: Member)
         model=member.model,
         role=member.role,
         effort=member.effort if member.effort in profile.efforts else None,
-        destination=urlsplit(endpoint.base_url).netloc.rpartition("@")[2],
+        destination=urlsplit(url).netloc.rpartition("@")[2],
         scripted=member.provider in DEMO_PROVIDERS,
         profile=profile,
+        login=login,
     )
     notes = list(seat.profile.notes)
     if member.effort and not seat.effort:
         takes = f"only {', '.join(seat.profile.efforts)}" if seat.profile.efforts else "no effort setting"
         notes.append(f"it takes {takes}, so effort {member.effort} is not sent")
-    lights = _lights(endpoint, profile, spec) if spec.kind == "debate" and name in spec.debaters else []
+    lights = _lights(endpoint, profile, spec) if endpoint and spec.kind == "debate" and name in spec.debaters else []
     return Checked(
         seat=seat,
         turn_cost=_range(profile, SHORT_TURN, LONG_TURN, cached=spec.graph.prompt_cache),

@@ -20,11 +20,13 @@ from moot.store.database import Database
 from moot.store.turns import LEASE_SECONDS, Lease
 from moot_workers import sandbox
 from moot_workers.listener import Listener
+from moot_workers.runners.installed import CLIS, Runner
 from moot_workers.sandbox.types import Environment, SandboxError
 
 log = logging.getLogger(__name__)
 
 SANDBOX_RECHECK = 60
+RUNNERS_AT_ONCE = 8  # each CLI takes a few hundred MB
 
 
 class Worker:
@@ -37,6 +39,7 @@ class Worker:
         self.stopping = threading.Event()
         # More commands at once than this would slow each other into their time caps.
         self.sandbox_slots = threading.Semaphore(2 * (os.cpu_count() or 1))
+        self.runner_slots = threading.Semaphore(RUNNERS_AT_ONCE)
         self.held: dict[threading.Event, Lease] = {}
         self.config = OperatorConfig()
         self._endpoints: dict[str, Endpoint] = {}
@@ -69,8 +72,13 @@ class Worker:
             log.debug("keeping the last good config: %s", error)
         return {name: endpoint for name, endpoint in self._endpoints.items() if endpoint.usable}
 
+    def runners(self) -> dict[str, Runner]:
+        environ = handover.environment(self.settings)
+        return {name: Runner(name, self.config.runner(name), self.settings, environ, self.host) for name in CLIS}
+
     def servable(self) -> list[str]:
-        return [routing.CONTROL, *routing.served(self.endpoints(), self._sandbox(), self.config.toolchains)]
+        providers = [*self.endpoints(), *(route for runner in self.runners().values() for route in runner.routes())]
+        return [routing.CONTROL, *routing.served(providers, self._sandbox(), self.config.toolchains)]
 
     def refresh(self) -> None:
         """Listens on the queues that it can serve now, and says so to the fleet."""

@@ -14,7 +14,7 @@ from socketserver import ThreadingTCPServer
 from typing import Any, Self
 from urllib.parse import unquote
 
-from moot_services.standin import anthropic, chat, gemini, responses
+from moot_services.standin import agents, anthropic, chat, gemini, responses
 from moot_services.standin.cache import Cache
 from moot_services.standin.rules import Exchange, Rejected
 from moot_services.standin.script import Ask, Billed, Json, Model, Say, Script
@@ -127,8 +127,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         standin, path = self.server.standin, unquote(self.path.partition("?")[0])
+        if wrapped := path.startswith(agents.CLOUD_CODE):
+            path = f"/v1beta/models/wrapped:{path.removeprefix(agents.CLOUD_CODE)}"
         default = anthropic.Anthropic if "anthropic-version" in self.headers else chat.Chat
         api = gemini.Gemini if path.startswith("/v1beta/") else CALLS.get(path, default)
+        api = agents.CloudCode if wrapped else agents.exchange(api, self.headers.get("user-agent", ""))
         calling = self.command == "POST" and bool(path in CALLS or GEMINI_CALL.fullmatch(path))
         try:
             data = self._body()
@@ -159,12 +162,12 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _check_key(self, api: type[Exchange]) -> None:
         key, bearer = self.server.standin.key, self.headers.get("authorization", "").removeprefix("Bearer ")
-        if api is gemini.Gemini:
-            if key and self.headers.get("x-goog-api-key") != key:
+        if issubclass(api, gemini.Gemini):
+            if key and key != (bearer if api is agents.CloudCode else self.headers.get("x-goog-api-key")):
                 raise Rejected("API key not valid. Please pass a valid API key.")
-        elif key and key not in (bearer, self.headers.get("x-api-key") if api is anthropic.Anthropic else None):
+        elif key and key not in (bearer, self.headers.get("x-api-key") if api.api == "anthropic" else None):
             raise Rejected(f"Incorrect API key provided: {bearer or 'none'}.", 401, "invalid_api_key")
-        if api is anthropic.Anthropic and "anthropic-version" not in self.headers:
+        if api.api == "anthropic" and "anthropic-version" not in self.headers:
             raise Rejected("anthropic-version: header is required")
 
     def _model(self, name: str) -> Model:
@@ -188,7 +191,7 @@ class _Handler(BaseHTTPRequestHandler):
         standin, route = self.server.standin, GEMINI_CALL.fullmatch(path)
         try:
             body = json.loads(data)
-            name = route[1] if route else body["model"]
+            name = route[1] if route and api is not agents.CloudCode else body["model"]
             exchange = api(body, self._model(name), name)
             ask = exchange.check()
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:

@@ -56,14 +56,14 @@ class Provider(ABC):
         try:
             return catalog.profile(self.endpoint, self.describe(model), settings)
         except _MISSHAPEN as error:
-            raise self._misshapen(error, billable=False) from error
+            raise _misshapen(self.endpoint, error, billable=False) from error
 
     def models(self) -> list[str]:
         """The ids of the models that can take a seat, the best default first."""
         try:
             offered = self.offer()
         except _MISSHAPEN as error:
-            raise self._misshapen(error, billable=False) from error
+            raise _misshapen(self.endpoint, error, billable=False) from error
         return offered if self.endpoint.config.models is None else list(self.endpoint.config.models)
 
     def light_models(self, profile: Profile, min_reasoning: int = catalog.LIGHT_REASONING) -> list[str]:
@@ -162,50 +162,65 @@ class Provider(ABC):
                 raise failures.broken(self.endpoint, cause) from None
             raise
         try:
-            return await self._read(response, self.reader(request), say)
+            return await read(self.endpoint, response, self.reader(request), say)
         finally:
             await response.aclose()
 
-    async def _read(self, response: httpx2.Response, reader: Reader, say: Callable[[str], None]) -> Reply:
-        events = Events()
-        seen, next_text = 0, 0.0
 
-        def show() -> None:
-            nonlocal next_text
-            if text := reader.news():
-                next_text = time.monotonic() + transport.TEXT_SECONDS
-                say(mend(text))
+async def read(
+    endpoint: Endpoint,
+    response: httpx2.Response,
+    reader: Reader,
+    say: Callable[[str], None],
+    tap: Callable[[bytes], None] = lambda data: None,
+) -> Reply:
+    """`say` gets the visible text as it comes, and `tap` the body itself."""
+    events = Events()
+    seen, next_text = 0, 0.0
 
-        def take(values: list[Any]) -> bool:
-            nonlocal seen
-            for value in values:
-                if value.get("error"):
-                    raise Reported(value)
-                reader.take(value)
-                seen += 1
-            if time.monotonic() >= next_text:
-                show()
-            return reader.whole or events.done
+    def show() -> None:
+        nonlocal next_text
+        if text := reader.news():
+            next_text = time.monotonic() + transport.TEXT_SECONDS
+            say(mend(text))
 
-        try:
-            try:
-                await transport.drain(response, lambda data: take(events.feed(data)))
-                take(events.end())
-            except httpx2.HTTPError as error:
-                if reader.reason is None:  # otherwise the answer is whole, and only its usage may be missing
-                    raise failures.broken(self.endpoint, error) from None
-            if reader.reason is None and not (reader.whole or events.done):
-                message = f"{self.endpoint.name}'s reply ended before the model had finished"
-                raise ProviderError("outage", message, billable=True)
+    def take(values: list[Any]) -> bool:
+        nonlocal seen
+        for value in values:
+            if value.get("error"):
+                raise Reported(value)
+            reader.take(value)
+            seen += 1
+        if time.monotonic() >= next_text:
             show()
-            return reader.reply()
-        except Reported as error:
-            raise failures.reported(self.endpoint, error.payload, billable=seen > 0) from None
-        except Unreadable as error:
-            raise failures.unreadable(self.endpoint, error.data, billable=True) from None
-        except _MISSHAPEN as error:
-            raise self._misshapen(error, billable=True) from error
+        return reader.whole or events.done
 
-    def _misshapen(self, error: Exception, *, billable: bool) -> ProviderError:
-        words = f"JSON of another shape ({type(error).__name__}: {error})"
-        return failures.unreadable(self.endpoint, words.encode(errors="replace"), billable=billable)
+    def feed(data: bytes) -> bool:
+        try:
+            return take(events.feed(data))
+        finally:
+            tap(data)
+
+    try:
+        try:
+            await transport.drain(response, feed)
+            take(events.end())
+        except httpx2.HTTPError as error:
+            if reader.reason is None:  # otherwise the answer is whole, and only its usage may be missing
+                raise failures.broken(endpoint, error) from None
+        if reader.reason is None and not (reader.whole or events.done):
+            message = f"{endpoint.name}'s reply ended before the model had finished"
+            raise ProviderError("outage", message, billable=True)
+        show()
+        return reader.reply()
+    except Reported as error:
+        raise failures.reported(endpoint, error.payload, billable=seen > 0) from None
+    except Unreadable as error:
+        raise failures.unreadable(endpoint, error.data, billable=True) from None
+    except _MISSHAPEN as error:
+        raise _misshapen(endpoint, error, billable=True) from error
+
+
+def _misshapen(endpoint: Endpoint, error: Exception, *, billable: bool) -> ProviderError:
+    words = f"JSON of another shape ({type(error).__name__}: {error})"
+    return failures.unreadable(endpoint, words.encode(errors="replace"), billable=billable)

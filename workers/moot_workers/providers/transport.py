@@ -184,10 +184,15 @@ def http_client(endpoint: Endpoint, own_headers: dict[str, str]) -> httpx2.Async
             kept["authorization"] = request.headers["authorization"]  # which httpx2 has made from it
         request.headers = httpx2.Headers(kept | headers)
 
+    http = bare_client(url)
+    http.event_hooks = {"request": [own_headers_only]}
+    return http
+
+
+def bare_client(url: httpx2.URL) -> httpx2.AsyncClient:
     loopback = url.host in ("localhost", "::1", "0.0.0.0") or url.host.startswith("127.")
     limits = httpx2.Limits(max_connections=None, max_keepalive_connections=1000, keepalive_expiry=30)
     return httpx2.AsyncClient(
         limits=limits,
-        event_hooks={"request": [own_headers_only]},
         transport=httpx2.AsyncHTTPTransport(limits=limits) if loopback else None,  # which bypasses any proxy
     )

@@ -59,15 +59,16 @@ class Tail:
             self.due = now + (TAIL_SECONDS if watched else UNWATCHED_TAIL_SECONDS)
 
 
+def tail(journal: Journal, manner: Manner) -> Callable[[str], None]:
+    return manner.relay() or Tail(journal, time.monotonic() + 2 * TAIL_SECONDS, manner.stream())
+
+
 def attempt(
     journal: Journal, talk: Conversation, manner: Manner, endpoint: Endpoint, output_tokens: int
 ) -> Failure | Parked | None:
     lease, seat, opening = journal.lease, talk.summons.seat, talk.opening
     likely, most = talk.tokens()
-    most = min(most, seat.profile.context_window)
-    input_cost, whole = prices.ceiling(seat.profile, most, 0), prices.ceiling(seat.profile, most, output_tokens)
-    output_cost = None if input_cost is None or whole is None else whole - input_cost
-    quote = budget.Quote(most, output_tokens, input_cost, output_cost)
+    quoted = quote(seat.profile, min(most, seat.profile.context_window), output_tokens)
     config = endpoint.config
     concurrency = config.concurrency or seat.profile.concurrency
     limits = budget.ProviderLimits(concurrency, config.requests_per_minute, config.tokens_per_minute)
@@ -80,7 +81,7 @@ def attempt(
         held = Delay("time", 1) if journal.worker.unsaved - {lease.turn_id} else manner.held(locked)
         if not held and manner.has_news():
             return None
-        granted = held or budget.reserve(locked, lease, quote, limits)
+        granted = held or budget.reserve(locked, lease, quoted, limits)
         if isinstance(granted, Call):
             return granted
         lifecycle.park(locked, lease, granted)
@@ -107,12 +108,11 @@ def attempt(
         send_by=send_by,
     )
 
-    def end(ending: Ending, charge: Charge | None) -> None:
-        journal.queue(lambda locked: budget.release(locked, call, ending, charge, slots=bool(concurrency)))
+    def end(ending: Ending, used: Charge | None) -> None:
+        journal.queue(lambda locked: budget.release(locked, call, ending, used, slots=bool(concurrency)))
 
     try:
-        tail = manner.relay() or Tail(journal, time.monotonic() + 2 * TAIL_SECONDS, manner.stream())
-        reply = provider.call(request, tail, journal.lost)
+        reply = provider.call(request, tail(journal, manner), journal.lost)
     except Late:  # the next reservation shows whether the turn is still ours
         end("failed", Charge())
         return None
@@ -120,12 +120,18 @@ def attempt(
         end("failed", None if error.billable else Charge())
         journal.add(Errored(cause=error.cause, message=storable(str(error)), tokens=likely))
         return _after_error(journal, talk, endpoint, error)
-    end("answered", _charge(seat.profile, talk.summons.own, reply))
+    end("answered", charge(seat.profile, talk.summons.own, reply))
     journal.add(_step(reply, seat.profile))
     return None
 
 
-def _charge(profile: Profile, own: Profile | None, reply: Reply) -> Charge | None:
+def quote(profile: Profile, input_tokens: int, output_tokens: int) -> budget.Quote:
+    input_cost, whole = prices.ceiling(profile, input_tokens, 0), prices.ceiling(profile, input_tokens, output_tokens)
+    output_cost = None if input_cost is None or whole is None else whole - input_cost
+    return budget.Quote(input_tokens, output_tokens, input_cost, output_cost)
+
+
+def charge(profile: Profile, own: Profile | None, reply: Reply) -> Charge | None:
     if (tokens := reply.tokens) is None:
         return None
     cost = prices.cost(profile, tokens, reply.served_model)
@@ -147,19 +153,28 @@ def _charge(profile: Profile, own: Profile | None, reply: Reply) -> Charge | Non
     )
 
 
+def served(reply: Reply, profile: Profile) -> str | None:
+    model = reply.served_model
+    if model and identity(model) == identity(profile.model) != identity(profile.resolved):
+        model = profile.resolved  # the server echoes an alias that seating has seen through
+    return one_line(model, 300) if model else None
+
+
+def written(reply: Reply) -> int:
+    return reply.tokens.output if reply.tokens else math.ceil(len(reply.raw) / BYTES_PER_TOKEN)
+
+
 def _step(reply: Reply, profile: Profile) -> Replied:
-    tokens, served = reply.tokens, reply.served_model
-    if served and identity(served) == identity(profile.model) != identity(profile.resolved):
-        served = profile.resolved  # the server echoes an alias that seating has seen through
+    tokens = reply.tokens
     calls = tuple(ToolCall(storable(c.id), storable(c.name), storable(c.arguments)) for c in reply.tool_calls)
     return Replied(
         text=storable(reply.text),
         calls=calls,
         stop=reply.stop,
         stop_detail=one_line(reply.stop_detail, 500),
-        served_model=one_line(served, 300) if served else None,
+        served_model=served(reply, profile),
         context_tokens=tokens.input + tokens.output if tokens else None,
-        output_tokens=tokens.output if tokens else math.ceil(len(reply.raw) / BYTES_PER_TOKEN),
+        output_tokens=written(reply),
         raw=reply.raw,
     )
 

@@ -15,14 +15,14 @@ from moot_workers.tools import toolbox
 from moot_workers.tools.project import Project
 from moot_workers.turn import background, fitting
 from moot_workers.turn.fitting import BYTES_PER_TOKEN, size
-from moot_workers.turn.steps import Begun, Errored, Filed, GaveUp, Heard, Opening, Replied, Returned, Step, Told
+from moot_workers.turn.steps import Begun, Errored, Exited, Filed, GaveUp, Heard, Opening, Replied, Returned, Step, Told
 
 MAX_RESULT_BYTES = 24_000
 FRAMING_TOKENS = 200  # what a provider wraps around the messages and tools
 RETOLD = 12  # results that a shrunk conversation shows again; older ones are only listed
 
 
-def _news(heard: Heard) -> str:
+def news(heard: Heard) -> str:
     return "\n\n".join(fitting.block(passage, passage.text) for passage in heard.passages)
 
 
@@ -39,7 +39,7 @@ def _bytes(step: Step) -> int:
         case Returned() | Told():
             return size(step.text) + 100
         case Heard():
-            return size(_news(step)) + 100
+            return size(news(step)) + 100
     return 0
 
 
@@ -78,6 +78,10 @@ class Conversation:
     @property
     def replies(self) -> list[Replied]:
         return [step for step in self.steps if isinstance(step, Replied)]
+
+    @property
+    def written(self) -> int:
+        return sum(reply.output_tokens for reply in self.replies)
 
     @property
     def results(self) -> dict[str, Returned]:
@@ -123,7 +127,8 @@ class Conversation:
         """The last reply, if Moot has not gone on from it, and those of its calls that have no result yet."""
         steps = self.since_reply
         reply, later = steps[0] if steps else None, steps[1:]
-        if not isinstance(reply, Replied) or not all(isinstance(s, Returned | Begun | Filed | GaveUp) for s in later):
+        untouched = all(isinstance(step, Returned | Begun | Filed | Exited | GaveUp) for step in later)
+        if not (isinstance(reply, Replied) and untouched):
             return None, ()
         answered = {step.call.id for step in later if isinstance(step, Returned)}
         return reply, tuple(call for call in reply.calls if call.id not in answered)
@@ -137,7 +142,7 @@ class Conversation:
             elif isinstance(step, Opening | Told):
                 messages.append(UserText(step.text))
             elif isinstance(step, Heard):
-                messages.append(UserText(_news(step)))
+                messages.append(UserText(news(step)))
             elif isinstance(step, Replied):
                 messages.append(Echo(step.raw))
                 places, first = {call.id: place for place, call in enumerate(step.calls)}, len(messages)
@@ -229,19 +234,20 @@ class Conversation:
 
     def _so_far(self) -> dict[str, Passage]:
         """What a shrunk conversation keeps of the turn's work. The model's reasoning stays behind."""
+        title = "Your context filled up, so this conversation starts afresh. Your calls so far, which recall can fetch"
+        return self._retold(title, RETOLD)
+
+    def _retold(self, title: str, shown: int) -> dict[str, Passage]:
         results, kept = self.results, {}
         if results:
             calls = "\n".join(f"{ref}: {toolbox.gist(result.call)}" for ref, result in results.items())
-            title = (
-                "Your context filled up, so this conversation starts afresh. Your calls so far, which recall can fetch"
-            )
             kept["CALLS"] = Passage(title=title, text=calls)
-        for ref, result in list(results.items())[-RETOLD:]:
+        for ref, result in list(results.items())[-shown:]:
             text = result.uncut or result.text
             kept[ref] = Passage(title=f"Result {ref}", text=text, weight="background", most=self.result_width)
         for number, heard in self.heard.items():
-            news = (passage for passage in heard.passages if passage.weight != "background")
-            kept |= {f"H{number}.{index}": passage for index, passage in enumerate(news)}
+            told = (passage for passage in heard.passages if passage.weight != "background")
+            kept |= {f"H{number}.{index}": passage for index, passage in enumerate(told)}
         if self.told:
             kept["TOLD"] = Passage(title="Now", text=self.told[-1].text, quoted=False, weight="essential")
         return kept

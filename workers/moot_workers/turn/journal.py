@@ -41,6 +41,8 @@ class Journal:
         self.steps: list[Step] = []
         self.graded: set[int] = set()
         self.workspace: Changes = {}
+        self.busy = False  # a runner's CLI is at work, so the turn must keep its lease
+        self.awaited: Delay | None = None  # what it would have been parked for meanwhile
         self._queued: list[Callable[[Locked], object]] = []
 
     def outlast(self, work: Callable[[], T]) -> T:
@@ -52,7 +54,7 @@ class Journal:
         while True:
             try:
                 if interrupted:
-                    self.commit(self._release_unsent)
+                    self.commit(self.release_unsent)
                 if interrupted or self.lease.token > 1:
                     self._load()
                 return work()
@@ -62,7 +64,7 @@ class Journal:
                 log.warning("turn %s waits for Postgres: %s", self.lease.turn_id, error)
                 interrupted = True
 
-    def _release_unsent(self, locked: Locked) -> None:
+    def release_unsent(self, locked: Locked) -> None:
         """A reservation whose commit went in unconfirmed. The end of a call that was sent stays queued."""
         for call in calls.open_in(locked.sql, self.lease.turn_id):
             budget.release(locked, call, "failed", Charge())
@@ -110,7 +112,13 @@ class Journal:
             self.queue(lambda locked: journal.change_files(locked.sql, self.lease.turn_id, changed, restored))
 
     def park(self, delay: Delay) -> Parked:
-        self.commit(lambda locked: lifecycle.park(locked, self.lease, delay))
+        return self.commit(lambda locked: self.wait(locked, delay))
+
+    def wait(self, locked: Locked, delay: Delay) -> Parked:
+        if self.busy:
+            self.awaited = delay
+        else:
+            lifecycle.park(locked, self.lease, delay)
         return Parked()
 
     def written(self, path: str) -> str:

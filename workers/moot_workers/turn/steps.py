@@ -40,6 +40,13 @@ class Replied(Shape):
     output_tokens: int
     raw: bytes = Field(default=b"", exclude=True)
 
+    @classmethod
+    def of(cls, text: str = "", calls: tuple[ToolCall, ...] = (), served_model: str | None = None) -> "Replied":
+        """A runner's answer, or its call of one of Moot's tools."""
+        stop: Stop = "tools" if calls else "done"
+        counts: dict[str, Any] = {"context_tokens": None, "output_tokens": 0}
+        return cls(text=text, calls=calls, stop=stop, stop_detail="", served_model=served_model, **counts)
+
 
 class Returned(Shape):
     kind: Literal["result"] = "result"
@@ -93,6 +100,16 @@ class Errored(Shape):
     tokens: int  # the request's likely size
 
 
+class Exited(Shape):
+    """The end of a run of a runner's CLI, which began with an `Opening`. A run with none was lost with its worker."""
+
+    kind: Literal["exited"] = "exited"
+    output_tokens: int
+    died: bool = False  # it was killed, and left nothing to go on from
+    said: str = ""  # the model's words on the way
+    notes: tuple[str, ...] = ()
+
+
 class GaveUp(Shape):
     """The turn failed here for a cause that can be mended. Any later step follows the human's retry."""
 
@@ -100,5 +117,5 @@ class GaveUp(Shape):
     message: str
 
 
-Step = Opening | Replied | Returned | Told | Heard | Begun | Filed | Errored | GaveUp
+Step = Opening | Replied | Returned | Told | Heard | Begun | Filed | Errored | Exited | GaveUp
 STEP: TypeAdapter[Step] = TypeAdapter(Annotated[Step, Field(discriminator="kind")])

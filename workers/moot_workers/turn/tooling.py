@@ -6,7 +6,6 @@ from functools import partial
 from typing import TypeVar
 
 from moot import tools
-from moot.engine import lifecycle
 from moot.engine.budget import Delay
 from moot.engine.runtime import Locked
 from moot.protocol.quoting import quote
@@ -105,7 +104,7 @@ class Tooling:
             for number, (call, rest) in enumerate(zip(calls, prepared, strict=False), first):
                 done = rest if isinstance(rest, Output) else rest(locked)
                 yield (
-                    self._returned(number, call, done)
+                    self.returned(number, call, done)
                     if isinstance(done, Output)
                     else done.model_copy(update={"call": call})
                 )
@@ -115,7 +114,7 @@ class Tooling:
             self.manner.under_lock(steps)
             return
         for call, output in zip(calls, outputs, strict=False):
-            self.journal.add(self._returned(len(self.journal.steps), call, output))
+            self.journal.add(self.returned(len(self.journal.steps), call, output))
             if output.changes is not None:
                 self.journal.set_workspace(output.changes)
 
@@ -125,16 +124,16 @@ class Tooling:
         def steps(locked: Locked) -> Iterator[Step]:
             outcomes = [(step.call, self.manner.outcome(locked, step)) for step in begun]
             ended = [(call, outcome) for call, outcome in outcomes if isinstance(outcome, Output)]
-            yield from (self._returned(number, *each) for number, each in enumerate(ended, first))
+            yield from (self.returned(number, *each) for number, each in enumerate(ended, first))
             if delays := [outcome for _, outcome in outcomes if isinstance(outcome, Delay)]:
                 seconds = min((delay.seconds for delay in delays if delay.seconds is not None), default=None)
                 tasks = tuple(name for delay in delays for name in delay.tasks)
-                lifecycle.park(locked, self.journal.lease, Delay("task", seconds, tasks=tasks))
+                self.journal.wait(locked, Delay("task", seconds, tasks=tasks))
 
         self.journal.commit_steps(steps)
         return Parked() if len(self.journal.steps) < first + len(begun) else None
 
-    def _returned(self, number: int, call: ToolCall, output: Output) -> Returned:
+    def returned(self, number: int, call: ToolCall, output: Output) -> Returned:
         data = storable(output.data)
         shown = fitting.head(data, self.talk.result_width)
         lines = [storable(output.remark), quote(shown) if shown else ""]

@@ -1,0 +1,166 @@
+"""A runner's turn: the same loop, in which one run of the CLI stands for one call of the model."""
+
+import signal
+
+from moot.engine import budget, lifecycle
+from moot.engine.budget import Delay, Quote
+from moot.engine.runtime import Locked
+from moot.errors import BadInput
+from moot.protocol.record import Failure
+from moot.seating import needs_consent
+from moot.store import consents
+from moot.store.calls import Call, Charge
+from moot.text import count, one_line, storable
+from moot_workers.providers.types import Cancelled
+from moot_workers.runners import briefing
+from moot_workers.runners.briefing import Briefing
+from moot_workers.runners.cli import Brief
+from moot_workers.runners.inert import Disguise
+from moot_workers.runners.installed import Program, Runner
+from moot_workers.runners.session import Session, provider_limits
+from moot_workers.sandbox import tree
+from moot_workers.sandbox.types import Outcome
+from moot_workers.tools import toolbox
+from moot_workers.tools.toolbox import Output
+from moot_workers.turn import calling
+from moot_workers.turn.journal import Journal, Parked
+from moot_workers.turn.steps import Exited, GaveUp, Opening, Replied
+from moot_workers.turn.turn import Turn
+from moot_workers.worker import Worker
+
+MAX_DEATHS = 5
+MAX_CRASHES = 2
+MAX_SAID = 8000
+KILLED = range(129, 129 + signal.SIGSYS)  # a shell's exit codes for a signal
+
+
+class RunnerTurn(Turn):
+    talk: Briefing
+
+    def __init__(self, worker: Worker, journal: Journal, runner: Runner) -> None:
+        self.runner = runner
+        self.refused: Quote | None = None  # the call at which the last run had to stop
+        super().__init__(worker, journal)
+
+    def _conversation(self) -> Briefing:
+        summons, project = self.journal.lease.summons, self.manner.commands.project
+        tools = briefing.served(summons, self.worker.config, project)
+        return Briefing(summons, project, self.journal.steps, tools, self.manner.form)
+
+    def _goes_on(self, reply: Replied) -> bool:
+        return reply.stop == "tools"
+
+    def _attempt(self, output_tokens: int) -> Failure | Parked | None:
+        tried = max((n for n, step in enumerate(self.talk.steps) if isinstance(step, GaveUp)), default=0)
+        recent = self.talk.steps[tried:]
+        lost = sum(isinstance(step, Opening) for step in recent) - sum(isinstance(step, Exited) for step in recent)
+        if lost >= MAX_DEATHS:
+            return Failure(cause="worker", message=f"its run was lost {lost} times, and started again each time")
+        try:
+            self.runner.check_owner(self.journal.lease.owner)
+            program = self.runner.program()
+            self.runner.credential()
+        except BadInput as error:
+            return Failure(cause="key", message=str(error))
+        if end := self.journal.commit(self._may_start):
+            return end
+        if not self.worker.runner_slots.acquire(blocking=False):
+            return self.journal.park(Delay("time", 1, f"{self.worker.host} runs as many CLIs as it may"))
+        try:
+            self.manner.listen()
+            return self._open() or self._run(program, output_tokens)
+        finally:
+            self.worker.runner_slots.release()
+
+    def _may_start(self, locked: Locked) -> Failure | Parked | None:
+        lease, login = self.journal.lease, self.talk.summons.seat.login
+        if not (login and consents.given(locked.sql, lease.owner, login.id)):
+            return Failure(cause="key", message=needs_consent([login] if login else []))
+        verdict: Call | Delay | None = self.manner.held(locked)
+        if not verdict and self.refused:
+            verdict = budget.reserve(locked, lease, self.refused, provider_limits(self.runner))
+        if isinstance(verdict, Delay):
+            lifecycle.park(locked, lease, verdict)
+            return Parked()
+        if verdict:
+            budget.release(locked, verdict, "failed", Charge())
+        return None
+
+    def _run(self, program: Program, output_tokens: int) -> Failure | None:
+        talk, journal, seat = self.talk, self.journal, self.talk.summons.seat
+        native = not talk.told and briefing.has_own_tools(talk.summons, self.worker.config)
+        disguise = Disguise(tree.index(talk.project.root), journal.workspace, self.runner.cli.obeys) if native else None
+        served_tools = bool(talk.opening.tools) and not talk.told
+        brief = Brief(
+            model=seat.profile.model,
+            effort=seat.effort,
+            system=talk.system(disguise.suffix if disguise else None, served_tools=served_tools),
+            prompt=talk.opening.text,
+            schema=talk.opening.answer_schema,
+            native=native,
+            served_tools=served_tools,
+            by_key=self.runner.by_key,
+            output_tokens=output_tokens,
+            seconds=self.runner.config.seconds,
+        )
+        journal.flush()  # the opening, by which a later holder knows that a run was lost
+        session = Session(journal, talk, self.manner, self.tooling, self.runner, brief)
+        outcome = session.run(program, disguise.changes() if disguise else {})
+        if journal.lost.is_set():
+            raise Cancelled("the turn was stopped")
+        failure = self._record(session, outcome, disguise)
+        journal.flush()  # the answer and the files, so that no later death has them bought again
+        if session.fault:
+            raise session.fault
+        return failure
+
+    def _record(self, session: Session, outcome: Outcome | None, disguise: Disguise | None) -> Failure | None:
+        journal, proxy, halt = self.journal, session.proxy, session.halt
+        pending = self.talk.awaiting()[1]
+        answer = None if pending else (session.stream.answer or "").strip()
+        self.refused = halt.quote if halt else None
+        killed = outcome and not outcome.cap and outcome.exit_code in KILLED and not session.stream.error
+        if killed and not (answer or halt or pending):
+            journal.add(Exited(output_tokens=proxy.written, died=True))
+            crashes = sum(exit.died for exit in self.talk.exits)
+            return self._failure(session, outcome) if crashes >= MAX_CRASHES else None
+        notes = [f"its CLI was stopped and started again, since {halt.why}"] if halt and not halt.failure else []
+        if disguise and not self._keep_files(outcome, disguise):
+            notes.append("what its CLI did to files was not kept, since it passed a cap or had to be killed")
+        for used in list(session.stream.used.values())[: self.limits.tool_calls + 50]:
+            opened = self.talk.project.named_in(used.call.arguments)
+            output = Output("", used.output[: 4 * self.talk.result_width], used.failed, opened)
+            journal.add(self.tooling.returned(len(journal.steps), used.call, output))
+        said = "\n\n".join(reply.text for reply in proxy.replies if reply.text.strip() not in ("", answer))
+        journal.add(Exited(output_tokens=proxy.written, said=storable(said[-MAX_SAID:]), notes=tuple(notes)))
+        if answer:
+            served = calling.served(proxy.replies[-1], self.talk.summons.seat.profile) if proxy.replies else None
+            journal.add(Replied.of(text=answer, served_model=served))
+            return None
+        return halt.failure if halt else None if pending else self._failure(session, outcome)
+
+    def _keep_files(self, outcome: Outcome | None, disguise: Disguise) -> bool:
+        if outcome is None or outcome.changes is None or toolbox.too_large(outcome.changes):
+            return False
+        self.journal.set_workspace(disguise.undone(outcome.changes))
+        return True
+
+    def _failure(self, session: Session, outcome: Outcome | None) -> Failure:
+        title, stream = self.runner.cli.title, session.stream
+        if outcome and outcome.cap:
+            return Failure(cause="limit", message=f"{title} hit its sandbox's {outcome.cap} cap with no answer")
+        if error := session.proxy.error:
+            return Failure(cause=error.cause, message=storable(str(error)))
+        said = one_line((stream.error or stream.noise).strip()[-600:], 600)
+        code = outcome.exit_code if outcome else None
+        message = f"{title} ended with exit code {code} and no answer" + (f": {said}" if said else "")
+        return Failure(cause="answer" if session.proxy.replies or code == 0 else "worker", message=message)
+
+    def _notes(self) -> list[str]:
+        talk = self.talk
+        notes = list(dict.fromkeys(note for exit in talk.exits for note in exit.notes))
+        if talk.deaths:
+            notes.append(f"its run died {count(talk.deaths, 'time')}, and started again from its beginning")
+        if (answers := [reply for reply in talk.replies if reply.stop == "done"]) and not answers[-1].served_model:
+            notes.append("the model that served it could not be established, so it does not count toward the quorum")
+        return notes

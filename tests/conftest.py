@@ -10,6 +10,7 @@ OUTSIDE = re.compile(
 for name in [name for name in os.environ if OUTSIDE.fullmatch(name)]:
     del os.environ[name]
 os.environ["DOCKER_HOST"] = "unix:///dev/null/no-engine.sock"
+os.environ["CLAUDE_CONFIG_DIR"] = os.environ["CODEX_HOME"] = "/dev/null/no-login"
 os.environ["OLLAMA_HOST"] = "127.0.0.1:0"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -87,6 +87,11 @@ class Client:
         """Checks the members and the sandbox, and spends nothing."""
         return self._request(Seating, "/v1/seatings", spec)
 
+    def consent(self, login: str, *, given: bool = True) -> None:
+        """To the runner's login that a seating discloses under this id."""
+        with self._reaching():
+            _check(self._http.request("PUT" if given else "DELETE", f"/v1/consents/{quote(login, safe='')}"))
+
     def upload(self, sealed: "Sealed") -> str:
         """Sends only the files that the service lacks. Returns the id for `Spec.snapshot`."""
         upload = self._request(Upload, "/v1/snapshots", sealed.manifest)

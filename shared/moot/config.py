@@ -9,30 +9,14 @@ from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, field_validator, model_validator
+from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
+from moot import runners as runner_settings
+from moot.fields import AnyCase, BaseUrl, OneOrMore, VariableName
 from moot.files import read_toml, validated
 from moot.models import Api, Price
 from moot.shapes import Strict
 from moot.tools import ToolName
-
-
-def _http(url: str) -> str:
-    if not url.lower().startswith(("http://", "https://")):
-        raise ValueError("must start with http:// or https://")
-    return url
-
-
-def _variable_name(name: str) -> str:
-    if not name.isidentifier():
-        raise ValueError("must be the name of an environment variable, not the key itself")
-    return name
-
-
-BaseUrl = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(_http)]
-VariableName = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidator(_variable_name)]
-AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
-OneOrMore = BeforeValidator(lambda items: [items] if isinstance(items, str) else items)
 
 
 class ModelConfig(Strict):
@@ -164,6 +148,7 @@ class Endpoint:
 
 class OperatorConfig(Strict):
     providers: dict[str, ProviderConfig] = Field(default_factory=dict)
+    runners: runner_settings.Runners = Field(default_factory=dict)
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
     toolchains: dict[str, tuple[Path, ...]] = Field(default_factory=dict)
     web: WebConfig = Field(default_factory=WebConfig)
@@ -187,9 +172,14 @@ class OperatorConfig(Strict):
     @model_validator(mode="after")
     def _complete(self) -> "OperatorConfig":
         for name, provider in self.providers.items():
+            if name in runner_settings.NAMES or "@" in name:
+                raise ValueError(f"providers.{name}: that name, like any with an @, is kept for runners; rename it")
             if name not in BUILT_IN and not (provider.api and provider.base_url):
                 raise ValueError(f"providers.{name}: needs `api` and `base_url`, since it is not built in")
         return self
+
+    def runner(self, name: str) -> runner_settings.RunnerConfig:
+        return runner_settings.settled(self.runners, name)
 
     def variables(self) -> list[tuple[str, ...]]:
         """The environment variables that providers and web search read, in groups that belong together."""
@@ -198,6 +188,7 @@ class OperatorConfig(Strict):
             if provider.api_key_env:
                 url = (BUILT_IN[name].url_variable,) if name in BUILT_IN and not provider.base_url else ()
                 groups.append((provider.api_key_env, *url))
+        groups += [(runner.api_key_env,) for runner in self.runners.values() if runner.api_key_env]
         if self.web.search and self.web.search.key_variable:
             groups.append((self.web.search.key_variable,))
         return groups

@@ -75,6 +75,8 @@ def test_no_route_shows_or_changes_another_owners_things(moot, owner, new_owner,
         "delete /v1/councils/{name}": ({}, 404),
         "get /v1/graph": ({"params": {"query": "confidential"}}, 200),
         "get /v1/graph/node": ({"params": {"id": f"{campaign.id}_Q"}}, 404),
+        "put /v1/consents/{login}": ({}, 204),
+        "delete /v1/consents/{login}": ({}, 204),
         "get /v1/usage": ({}, 200),
     }
     answers, names = {}, {"owner": owner.name, "name": "theirs", "chat": chat.number, "message": 1}

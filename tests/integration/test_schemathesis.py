@@ -30,7 +30,7 @@ parameters."path.id" = {{ dictionary = "ended", probability = 0.8 }}
 
 [[operations]]
 include-name = "POST /v1/campaigns"
-parameters = {{ "body.members" = ["claude:ada", "gpt:bob"], "body.chair" = "ada" }}
+parameters = {{ "body.members" = ["claude:ada", "gpt:bob"], "body.chair" = "ada", "body.question" = "Why?" }}
 """
 
 

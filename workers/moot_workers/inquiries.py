@@ -12,6 +12,7 @@ from moot.seating import ProviderReport, Survey
 from moot.store import fleet
 from moot_workers import providers, seating
 from moot_workers.providers.types import ProviderError
+from moot_workers.runners import seating as runners
 from moot_workers.tools import commands
 from moot_workers.worker import Worker
 
@@ -36,8 +37,8 @@ def answer(worker: Worker, inquiry_id: str) -> None:
 def _respond(worker: Worker, inquiry: Inquiry) -> Response:
     try:
         if inquiry.spec:
-            return seating.check(worker, inquiry.spec, inquiry.members)
-        return Response(survey=_survey(worker))
+            return seating.check(worker, inquiry, inquiry.spec)
+        return Response(survey=_survey(worker, inquiry.owner))
     except MootError as error:
         return Response(refusal=str(error))
     except Exception as error:
@@ -45,7 +46,7 @@ def _respond(worker: Worker, inquiry: Inquiry) -> Response:
         return Response(refusal=f"the worker met a fault in Moot ({type(error).__name__}); its log has the details")
 
 
-def _survey(worker: Worker) -> Survey:
+def _survey(worker: Worker, owner: str) -> Survey:
     endpoints = [endpoint for name, endpoint in worker.reload().items() if name not in DEMO_PROVIDERS]
     with ThreadPoolExecutor(len(endpoints)) as pool:
         reports = tuple(pool.map(_report, endpoints))
@@ -55,6 +56,7 @@ def _survey(worker: Worker) -> Survey:
         proposal=_proposal(reports),
         sandbox=described,
         sandbox_problem=problem,
+        runners=tuple(runners.report(worker, runner, owner) for runner in worker.runners().values()),
         toolchains={name: _tried(worker, name)[1] for name in worker.config.toolchains},
     )
 

@@ -36,9 +36,9 @@ def _document(runtime: Runtime, owner: str, campaign_id: str) -> Campaign:
 
 
 @router.get("/survey")
-def survey(runtime: Service, _: Caller) -> Survey:
+def survey(runtime: Service, caller: Caller) -> Survey:
     """A worker's providers, their models and its sandbox, with a council that could be seated."""
-    if found := inquiries.survey(runtime):
+    if found := inquiries.survey(runtime, caller.owner):
         return found
     raise Unavailable("no worker is running and free; start one with `moot worker` or `moot up`")
 

@@ -83,7 +83,7 @@ def _convene(
     overseers: Many = None,
     writer: str | None = None,
 ) -> None:
-    from moot_services.cli import following, implementing, launching, notebook, request
+    from moot_services.cli import consenting, following, implementing, launching, notebook, request
 
     if shared.detach and shared.cancel_on_exit:
         raise BadInput("--detach leaves the campaign running and --cancel-on-exit ends it; choose one")
@@ -104,6 +104,7 @@ def _convene(
     if shared.dry_run:
         launching.rehearse(launch, json=shared.json)
         return
+    consenting.obtain(launch.client, launch.spec, agreed=shared.yes)
     campaign = launching.start(launch)
     for line in implementing.describe(campaign):
         say(line)

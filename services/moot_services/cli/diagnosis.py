@@ -58,6 +58,9 @@ def _examine() -> Iterator[Item]:
         else:
             some = ", ".join(provider.models[:4]) + (", …" if provider.models[4:] else "")
             yield _verdict(provider.name, f"{count(len(provider.models), 'model')}: {some}", None)
+    for runner in survey.runners:
+        item = _verdict(runner.name, runner.found, runner.problem)
+        yield item if runner.configured else item.model_copy(update={"status": "absent"})
     if survey.proposal:
         yield _verdict("council", ", ".join(survey.proposal), None)
     else:

@@ -194,6 +194,8 @@ def describe(spec: Spec, seating: Seating | None, project: Overview | None) -> l
         rows.append(("sandbox", seating.sandbox or "none: read-only, so no claim can be confirmed"))
         rows.append(("cap", f"{dollars(budget.usd)}, {budget.tokens:,} tokens, {budget.minutes:g} minutes"))
         rows.append(("cost", _range(cost) + (_on_top(spec) if cost and cost.high else "")))
+        logins = dict.fromkeys(seat.login for seat in seating.seats if seat.login)
+        rows += [("login", f"{each.login} on {each.host} ({each.id})") for each in logins]
         rows += [("note", note) for note in seating.notes]
         if project and seating.bare and any(item.path in INSTALLED for item in project.omitted):
             rows.append(

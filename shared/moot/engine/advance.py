@@ -88,7 +88,7 @@ def _seat(locked: Locked, papers: Papers) -> Seating | None:
     """For a campaign that was submitted while a worker that it needs was away. Each answer asks for an advance."""
     sql, batch = locked.sql, locked.row.id
     if not fleet.inquiries(sql, batch):
-        seating.post(sql, batch, papers.spec)
+        seating.post(sql, batch, locked.row.owner, papers.spec)
     responses, unanswered = inquiries.collect(sql, batch)
     locked.afterwards.append(lambda: inquiries.send(locked.dispatch, unanswered))
     if responses is None:

@@ -21,6 +21,7 @@ RESEND = 3
 
 
 class Inquiry(Shape):
+    owner: str = ""  # who asks
     spec: Spec | None = None  # with none, it asks for a survey of the worker
     members: tuple[int, ...] = ()  # those of the spec that this worker should check
     for_campaign: bool = False  # its batch is a campaign that waits for the answer
@@ -80,9 +81,9 @@ def ask(runtime: Runtime, post: Callable[[Sql, str], None]) -> list[Response] | 
     raise Unavailable(f"no worker answered within {PATIENCE} s, and nothing was spent; see the workers' logs")
 
 
-def survey(runtime: Runtime) -> Survey | None:
+def survey(runtime: Runtime, owner: str) -> Survey | None:
     """Of any one worker."""
-    question = Inquiry().model_dump_json()
+    question = Inquiry(owner=owner).model_dump_json()
     responses = ask(runtime, lambda sql, batch: fleet.add_inquiry(sql, batch, 0, routing.CONTROL, question))
     if responses and responses[0].refusal:
         raise BadInput(responses[0].refusal)

@@ -24,11 +24,11 @@ def seat(runtime: Runtime, owner: str, spec: Spec) -> Seating | None:
     """None while a worker that it needs is away."""
     with runtime.database.begin() as sql:
         project = has_project(sql, owner, spec)
-    responses = inquiries.ask(runtime, lambda sql, batch: post(sql, batch, spec, for_campaign=False))
+    responses = inquiries.ask(runtime, lambda sql, batch: post(sql, batch, owner, spec, for_campaign=False))
     return None if responses is None else assemble(spec, responses, project)
 
 
-def post(sql: Sql, batch: str, spec: Spec, *, for_campaign: bool = True) -> None:
+def post(sql: Sql, batch: str, owner: str, spec: Spec, *, for_campaign: bool = True) -> None:
     """What no worker has had lately goes to the nearest match, which has it by now or says what is missing."""
     known, members = fleet.queues(sql), defaultdict(list)
     for index, member in enumerate(spec.members):
@@ -38,7 +38,7 @@ def post(sql: Sql, batch: str, spec: Spec, *, for_campaign: bool = True) -> None
         )
         members[next((queue for queue in choices if queue in known), routing.CONTROL)].append(index)
     for number, (queue, indexes) in enumerate(members.items()):
-        inquiry = Inquiry(spec=spec, members=tuple(indexes), for_campaign=for_campaign)
+        inquiry = Inquiry(owner=owner, spec=spec, members=tuple(indexes), for_campaign=for_campaign)
         fleet.add_inquiry(sql, batch, number, queue, inquiry.model_dump_json())
 
 

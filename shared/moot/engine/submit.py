@@ -9,7 +9,7 @@ from moot.engine.runtime import Runtime
 from moot.errors import Conflict, NotFound
 from moot.protocol import charter
 from moot.protocol.councils import PROTOCOLS
-from moot.seating import Seating
+from moot.seating import Seating, needs_consent
 from moot.snapshot.manifest import digest
 from moot.spec import Spec
 from moot.store import audiences, campaigns, councils, owners, snapshots
@@ -57,6 +57,8 @@ def earlier(sql: Sql, owner: str, spec: Spec, key: str | None) -> str | None:
 
 def submit(runtime: Runtime, owner: str, spec: Spec, seating: Seating | None, key: str | None) -> tuple[str, bool]:
     """Returns the campaign's id, and whether it is new."""
+    if seating and seating.unagreed:
+        raise Conflict(needs_consent(seating.unagreed))
     new_id = secrets.token_hex(6)
 
     def lock(sql: Sql) -> CampaignRow:

@@ -187,6 +187,15 @@ papers = Table(
     Column("mandate", JSON),  # the plan that it implements
 )
 
+consents = Table(
+    "consents",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("login", Text, primary_key=True),  # the id of a runner's disclosure
+    _required("given_by", Text),
+    _now("created_at"),
+)
+
 councils = Table(
     "councils",
     metadata,

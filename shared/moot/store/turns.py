@@ -104,17 +104,17 @@ def open_phase(sql: Sql, campaign_id: str, number: int, move: Open) -> None:
 def add(sql: Sql, row: CampaignRow, chord_id: str, summoned: list[Summons], errands: list[Errand]) -> list[Ticket]:
     """To the open phase, in one chord; or a chat's reply, to neither."""
     tickets = [
-        Ticket(f"{chord_id}-{n}", row.id, chord_id, n, routing.queue(s.seat.provider, s.sandbox), s.phase, n < FRONT)
+        Ticket(f"{chord_id}-{n}", row.id, chord_id, n, routing.queue(s.seat.route, s.sandbox), s.phase, n < FRONT)
         for n, s in enumerate(summoned)
     ]
     sql.run(
         """INSERT INTO turns (id, campaign_id, phase, chord_id, chord_index, member, provider, queue, summons,
-                              parent_id, spared_chars, state, due_at, created_at)
+                              parent_id, spared_chars, executor, state, due_at, created_at)
            SELECT id, %(campaign)s, %(number)s, %(chord)s, n - 1, member, provider, queue, summons::json, parent,
-                  spared, 'queued', now() + interval '2 s', statement_timestamp()
+                  spared, executor, 'queued', now() + interval '2 s', statement_timestamp()
            FROM unnest(%(ids)b::text[], %(members)b::text[], %(providers)b::text[], %(queues)b::text[],
-                       %(summonses)b::text[], %(parents)b::text[], %(spared)b::bigint[])
-                WITH ORDINALITY AS new (id, member, provider, queue, summons, parent, spared, n)""",
+                       %(summonses)b::text[], %(parents)b::text[], %(spared)b::bigint[], %(executors)b::text[])
+                WITH ORDINALITY AS new (id, member, provider, queue, summons, parent, spared, executor, n)""",
         campaign=row.id,
         number=None if summoned[0].chat else row.phase,
         chord=chord_id,
@@ -123,6 +123,7 @@ def add(sql: Sql, row: CampaignRow, chord_id: str, summoned: list[Summons], erra
         members=[summons.seat.name for summons in summoned],
         providers=[summons.seat.provider for summons in summoned],
         summonses=[summons.model_dump_json() for summons in summoned],
+        executors=["runner" if summons.seat.login else "api" for summons in summoned],
         parents=[errand.parent for errand in errands],
         spared=[errand.raw_chars - errand.prompt.chars for errand in errands],
     )

@@ -87,6 +87,10 @@ class Project:
         path, _ = self.locate(written)
         return path in self.entries or path in self.documents
 
+    def named_in(self, command: str) -> tuple[str, ...]:
+        words = (word.removeprefix(f"{MOUNT}/").removeprefix("./") for word in re.findall(r"[\w./@+-]+", command))
+        return tuple(word for word in words if word in self.entries)
+
     def resolve(self, written: str) -> str:
         """A path as members write it, as the manifest has it. A page that it names is kept, as `#page=3`."""
         path, page = self.locate(written)

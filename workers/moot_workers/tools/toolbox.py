@@ -1,6 +1,5 @@
 """The tools that members are offered, and what each returns."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -76,6 +75,10 @@ class Output:
     opened: tuple[str, ...] = ()
     changes: Changes | None = None
     recalled: tuple[str, int, int] | None = None  # the ref, and from where to where
+
+
+def too_large(changes: Changes) -> bool:
+    return sum(len(file.content) for file in changes.values() if file) > MAX_WORKSPACE_BYTES
 
 
 def usable(summons: Summons) -> bool:
@@ -192,16 +195,14 @@ class Toolbox:
         if outcome.cap:
             remark += f" It hit the sandbox's {outcome.cap} cap."
         changes = outcome.changes
-        if changes and sum(len(file.content) for file in changes.values() if file) > MAX_WORKSPACE_BYTES:
+        if changes and too_large(changes):
             changes = None
             remark += f" Your copy would differ from the project by more than {MAX_WORKSPACE_BYTES >> 20} MB."
         if changes is None:
             remark += " What this command did to files was not kept."
         elif outcome.left_out:
             remark += " Pipes, sockets and names that are not UTF-8 were not kept."
-        words = (word.removeprefix("/work/").removeprefix("./") for word in re.findall(r"[\w./@+-]+", command))
-        named = tuple(word for word in words if word in self.commands.project.entries)
-        return Output(remark, outcome.output, opened=named, changes=changes)
+        return Output(remark, outcome.output, opened=self.commands.project.named_in(command), changes=changes)
 
     def _recall(self, ref: str, offset: int) -> Output:
         text = self.cut_text(ref)

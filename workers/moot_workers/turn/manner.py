@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 from moot import tools
-from moot.engine import lifecycle
 from moot.engine.budget import Delay
 from moot.engine.memory import Reader
 from moot.engine.runtime import Locked
@@ -88,13 +87,11 @@ class Manner(ABC):
         return asked
 
     def await_approval(self, locked: Locked) -> Parked:
-        lifecycle.park(locked, self.lease, Delay("approval"))
-        return Parked()
+        return self.journal.wait(locked, Delay("approval"))
 
     def park_if_held(self, locked: Locked) -> Parked | None:
-        if held := self.held(locked):
-            lifecycle.park(locked, self.lease, held)
-        return Parked() if held else None
+        held = self.held(locked)
+        return self.journal.wait(locked, held) if held else None
 
     def refusals(self, checks: Iterable[Check]) -> dict[Check, Finding] | Parked:
         """The checks that may not run, and why. A check is a command too, so whatever binds `run` binds it."""

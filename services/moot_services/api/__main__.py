@@ -13,6 +13,7 @@ from moot.errors import MootError
 from moot.settings import Settings
 from moot.store import setup
 from moot_services.api.app import create
+from moot_services.api.headers import Guarded
 from moot_services.api.request_log import RequestLog
 
 
@@ -30,7 +31,7 @@ def main() -> None:
     logs.start()
     logging.getLogger("uvicorn.error").setLevel(logging.INFO)  # which says where it listens
     config = uvicorn.Config(
-        RequestLog(create(runtime)),
+        RequestLog(Guarded(create(runtime))),
         host=options.host,
         port=options.port,
         log_config=None,

@@ -3,61 +3,85 @@
 import time
 from typing import Annotated
 
-from fastapi import Depends, HTTPException, Request
+from fastapi import Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from moot.engine.runtime import Runtime
-from moot.snapshot import frames
+from moot.snapshot import archive, frames
 from moot.store import tokens
 from moot.store.database import Down
+from moot_services.web import session
 
 MAX_BODY_BYTES = 4 * 2**20
+OPEN_BODY_BYTES = 2**10
+BODY_LIMITS = {
+    "/v1/snapshots": frames.MAX_BODY_BYTES,
+    "/v1/snapshots/blobs": frames.MAX_BODY_BYTES,
+    "/v1/snapshots/archive": archive.MAX_BYTES,
+}
 RECHECK_SECONDS = 0.5
-OPEN_PATHS = ("/healthz", "/openapi.json")
+OPEN_PATHS = ("/healthz", "/openapi.json", "/.well-known/agent-card.json", *session.OPEN_PATHS)
+OPEN_FOLDER = "/static/"
+FOR_PROGRAMS = ("/v1/", "/a2a", "/metrics")
 DATABASE_DOWN = "the service cannot reach Postgres; try again shortly"
+NO_TOKEN = "the token is missing, unknown or revoked; set MOOT_TOKEN (`moot env` prints the local stack's)"
 
 bearer = HTTPBearer(auto_error=False)
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(bearer)]
 
 
-def _identify(runtime: Runtime, token: str) -> tokens.Caller | None:
+def _identify(runtime: Runtime, request: Request, given: HTTPAuthorizationCredentials | None) -> tokens.Caller | None:
     with runtime.database.begin() as sql:
-        return tokens.caller(sql, token)
+        return tokens.caller(sql, given.credentials) if given else session.caller(sql, request)
 
 
 class Gate:
-    """Everything but the open paths needs a token, and has a limit on its size."""
+    """Everything but the open paths needs a token or a session. Every body has a limit on its size."""
 
     def __init__(self, app: ASGIApp, runtime: Runtime) -> None:
         self.app, self.runtime = app, runtime
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http" or scope["path"] in OPEN_PATHS:
+        if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        request = Request(scope)
-        given = await bearer(request)
-        try:
-            request.state.caller = given and await run_in_threadpool(_identify, self.runtime, given.credentials)
-        except Down:
-            return await JSONResponse({"detail": DATABASE_DOWN}, 503)(scope, receive, send)
-        if not request.state.caller:
-            detail = "the token is missing, unknown or revoked; set MOOT_TOKEN (`moot env` prints the local stack's)"
-            return await JSONResponse({"detail": detail}, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
-
-        limit = frames.MAX_BODY_BYTES if scope["path"].startswith("/v1/snapshots") else MAX_BODY_BYTES
-        received = 0
+        path, received = scope["path"], 0
+        if path in OPEN_PATHS or path.startswith(OPEN_FOLDER):
+            limit = OPEN_BODY_BYTES
+        elif refusal := await self._refusal(Request(scope)):
+            return await refusal(scope, receive, send)
+        else:
+            limit = BODY_LIMITS.get(path, MAX_BODY_BYTES)
 
         async def counted() -> Message:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
             if received > limit:
-                raise HTTPException(413, f"the request is larger than {limit >> 20} MB")
+                size = f"{limit >> 20} MB" if limit >> 20 else f"{limit} bytes"
+                raise HTTPException(413, f"the request is larger than {size}")
             return message
 
         return await self.app(scope, counted, send)
+
+    async def _refusal(self, request: Request) -> Response | None:
+        given = await bearer(request)
+        try:
+            request.state.caller = (given or session.cookie(request)) and await run_in_threadpool(
+                _identify, self.runtime, request, given
+            )
+        except Down:
+            return JSONResponse({"detail": DATABASE_DOWN}, 503)
+        except session.Forged as error:
+            return JSONResponse({"detail": str(error)}, 403)
+        if request.state.caller:
+            return None
+        if not (given or request.scope["path"].startswith(FOR_PROGRAMS)):
+            return session.signed_out()
+        browser = not given and (session.cookie(request) or "sec-fetch-site" in request.headers)
+        return JSONResponse({"detail": session.ENDED if browser else NO_TOKEN}, 401, {"WWW-Authenticate": "Bearer"})
 
 
 async def _runtime(request: Request) -> Runtime:
@@ -65,7 +89,7 @@ async def _runtime(request: Request) -> Runtime:
     return runtime
 
 
-async def _caller(request: Request, _: Annotated[object, Depends(bearer)]) -> tokens.Caller:
+async def _caller(request: Request, _: Bearer) -> tokens.Caller:
     caller: tokens.Caller = request.state.caller
     return caller
 
@@ -84,14 +108,14 @@ Operator = Annotated[tokens.Caller, Depends(_operator)]
 
 
 class Revoked(Exception):
-    """The token of a stream that is open."""
+    """The token or session of a stream that is open."""
 
 
 class _Watchman:
-    """Looks at a token again while its response lasts."""
+    """Looks at a token or session again while its response lasts."""
 
-    def __init__(self, runtime: Service, given: Annotated[HTTPAuthorizationCredentials, Depends(bearer)]) -> None:
-        self._runtime, self._token, self._checked = runtime, given.credentials, time.monotonic()
+    def __init__(self, runtime: Service, request: Request, given: Bearer) -> None:
+        self._asked, self._checked = (runtime, request, given), time.monotonic()
 
     @property
     def is_due(self) -> bool:
@@ -99,7 +123,7 @@ class _Watchman:
 
     def check(self) -> None:
         if self.is_due:
-            if not _identify(self._runtime, self._token):
+            if not _identify(*self._asked):
                 raise Revoked
             self._checked = time.monotonic()
 

@@ -10,18 +10,31 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from redis.asyncio import Redis
 
+from moot.bus.hub import Hub
 from moot.document import Health
 from moot.engine.runtime import Runtime
-from moot.errors import BadInput, Conflict, MootError, NotFound
+from moot.errors import BadInput, Conflict, MootError, NotFound, Stale
 from moot.shapes import explain
 from moot.store import fleet
 from moot.store.database import Down
 from moot.text import storable
-from moot_services.api import campaigns, chats, councils, graph, metrics, operator, snapshots, usage
+from moot_services.api import (
+    baselines,
+    campaigns,
+    chats,
+    councils,
+    graph,
+    metrics,
+    operator,
+    sessions,
+    snapshots,
+    usage,
+)
 from moot_services.api.access import DATABASE_DOWN, Gate
+from moot_services.web import session
 
 THREADS = 2000
-STATUS = {NotFound: 404, Conflict: 409, BadInput: 422, MootError: 503}
+STATUS = {NotFound: 404, Stale: 412, Conflict: 409, BadInput: 422, MootError: 503}
 
 
 async def _error(_: Request, error: Exception) -> Response:
@@ -45,11 +58,13 @@ def create(runtime: Runtime) -> FastAPI:
     app = FastAPI(title="Moot", version=version("moot"), lifespan=_lifespan, docs_url=None, redoc_url=None)
     app.state.runtime = runtime
     app.state.redis = Redis.from_url(runtime.bus.url, max_connections=10_000, socket_connect_timeout=2)
+    app.state.hub = Hub(app.state.redis)
     app.add_middleware(Gate, runtime=runtime)
     for kind in (RequestValidationError, MootError, *Down):
         app.add_exception_handler(kind, _error)
     app.include_router(metrics.router)
-    for module in (snapshots, campaigns, chats, councils, graph, usage, operator):
+    app.include_router(session.router)
+    for module in (sessions, snapshots, baselines, campaigns, chats, councils, graph, usage, operator):
         app.include_router(module.router, prefix="/v1")
 
     @app.get("/healthz")

@@ -37,6 +37,17 @@ def down() -> None:
     say("The local stack is stopped." if stack.down(Settings()) else "The local stack was not running.")
 
 
+@commands.command("open")
+def open_workspace(
+    campaign_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="A campaign to show first.")] = None,
+    only_print: Annotated[bool, typer.Option("--print", help="Print the link, and open no browser.")] = False,
+) -> None:
+    """Open the workspace in a browser, signed in."""
+    from moot_services.cli import opening
+
+    opening.run(campaign_id, only_print=only_print)
+
+
 @commands.command()
 def env() -> None:
     """Print the local stack's variables, one NAME=value a line."""

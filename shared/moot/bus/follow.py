@@ -2,15 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
 from dataclasses import dataclass
 
 import orjson
-from redis import RedisError
-from redis.asyncio import Redis
-from redis.asyncio.client import PubSub
 
 from moot.bus import channel
+from moot.bus.hub import Hub, Inbox
 from moot.protocol.record import ACTIVE
 
 SILENCE = 2.0
@@ -18,7 +15,7 @@ SILENCE = 2.0
 
 @dataclass(frozen=True)
 class Stored:
-    active: bool  # read before the events, so that none can follow once it is false
+    active: bool  # whether to wait for more; read before the events, so that none can follow once it is false
     obstacle: str | None  # what the campaign is waiting for, if it cannot go on
     events: list[tuple[int, str]]  # a page of them
 
@@ -26,14 +23,11 @@ class Stored:
 Reader = Callable[[int], Stored]
 
 
-async def follow(redis: Redis, campaign_id: str, after: int, read: Reader) -> AsyncIterator[tuple[int | None, str]]:
-    """Ends once it has caught up with a campaign that is finished or waits for the human."""
+async def follow(hub: Hub, campaign_id: str, after: int, read: Reader) -> AsyncIterator[tuple[int | None, str]]:
+    """Ends once it has caught up with a campaign that `read` says is not active."""
     obstacle = None
-    async with redis.pubsub() as subscription:
+    with hub.listening(channel.name(campaign_id)) as inbox:
         while True:
-            with suppress(RedisError):
-                if not subscription.subscribed:
-                    await subscription.subscribe(channel.name(campaign_id))
             stored = await asyncio.to_thread(read, after)
             for after, body in stored.events:
                 yield after, body
@@ -44,7 +38,7 @@ async def follow(redis: Redis, campaign_id: str, after: int, read: Reader) -> As
             if stored.obstacle != obstacle:
                 obstacle = stored.obstacle
                 yield None, channel.encode(None, "campaign.obstacle", {"reason": obstacle})
-            async for body in _published(subscription):
+            async for body in _published(inbox):
                 event = orjson.loads(body)
                 if event["seq"] is None:
                     yield None, body
@@ -57,11 +51,7 @@ async def follow(redis: Redis, campaign_id: str, after: int, read: Reader) -> As
                         break
 
 
-async def _published(subscription: PubSub) -> AsyncIterator[str]:
-    """Until a silence."""
-    try:
-        while message := await subscription.get_message(timeout=SILENCE):
-            for body in message["data"].decode().split("\n") if message["type"] == "message" else ():
-                yield body
-    except (RedisError, RuntimeError):  # the latter if the subscription never connected
-        await asyncio.sleep(SILENCE / 4)
+async def _published(inbox: Inbox) -> AsyncIterator[str]:
+    async for message in inbox.messages(SILENCE):
+        for body in message.split("\n"):
+            yield body

@@ -16,7 +16,7 @@ from moot.actions import Action
 from moot.chat import Chat, Chats, Exchange, Message, Piece
 from moot.councils import Council, Councils, NewCouncil, council_name
 from moot.document import Campaign, Event, Health, Listed, Page
-from moot.errors import BadInput, Conflict, NotFound, Unavailable
+from moot.errors import BadInput, Conflict, NotFound, Stale, Unavailable
 from moot.files import validated
 from moot.knowledge import Entry, Matches
 from moot.operating import Account, Accounts, Caps, Retention, owner_name
@@ -29,6 +29,7 @@ from moot.snapshot.overview import Upload
 from moot.spec import Spec, given
 from moot.text import storable
 from moot.usage import Dimension, Report
+from moot.workspace import Freshness, Link, NewSession, Sighting
 
 if TYPE_CHECKING:
     from moot.snapshot.seal import Sealed
@@ -37,7 +38,7 @@ M = TypeVar("M", bound=BaseModel)
 
 OPERATOR = "/v1/operator"
 QUERY_CHARS = 1000  # so that it fits in a URL in any script
-_ERRORS = {404: NotFound, 409: Conflict}
+_ERRORS = {404: NotFound, 409: Conflict, 412: Stale}
 
 
 class Client:
@@ -110,9 +111,10 @@ class Client:
     def get(self, campaign_id: str) -> Campaign:
         return self._request(Campaign, _path(campaign_id))
 
-    def campaigns(self, *, page_size: int = 50) -> Iterator[Listed]:
-        """Newest first, fetched a page at a time."""
-        return self._pages("/v1/campaigns", {"limit": page_size})
+    def campaigns(self, *, query: str = "", waiting_first: bool = False, page_size: int = 50) -> Iterator[Listed]:
+        """Newest first, fetched a page at a time. `query` is words of the question, or the start of an id."""
+        order = "waiting" if waiting_first else "newest"
+        return self._pages("/v1/campaigns", _params(q=query, order=order, limit=page_size))
 
     def _pages(self, path: str, params: dict[str, Any]) -> Iterator[Listed]:
         while True:
@@ -122,8 +124,17 @@ class Client:
                 return
             params["before"] = page.next
 
-    def act(self, campaign_id: str, action: Action) -> Campaign:
-        return self._request(Campaign, f"{_path(campaign_id)}/actions", action)
+    def act(self, campaign_id: str, action: Action, *, version: str | None = None) -> Campaign:
+        """Given the `version` of the campaign as it was read, raises `Stale` if that no longer holds."""
+        headers = {"If-Match": f'"{version}"'} if version else {}
+        return self._request(Campaign, f"{_path(campaign_id)}/actions", action, headers)
+
+    def report_tree(self, campaign_id: str, tree: str) -> Freshness:
+        """Tells the service how the campaign's project stands now, for the workspace's warning."""
+        return self._request(Freshness, f"{_path(campaign_id)}/baseline", Sighting(tree=tree), method="PUT")
+
+    def sign_in(self, session: NewSession) -> Link:
+        return self._request(Link, "/v1/sessions", session)
 
     def delete(self, campaign_id: str) -> None:
         """For good, with the snapshot and files that only it used. Raises `Conflict` while it is at work."""

@@ -17,5 +17,9 @@ class Conflict(BadInput):
     """The request is well formed, but does not fit the state that it meets."""
 
 
+class Stale(Conflict):
+    """A decision was made on a view of the campaign that no longer holds."""
+
+
 class Unavailable(MootError):
     """A part of the service cannot be reached or started."""

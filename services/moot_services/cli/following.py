@@ -100,13 +100,13 @@ def _decide(client: Client, campaign: Campaign) -> Campaign | None:
     while campaign.waiting:
         try:
             action = asking.decision(campaign.waiting, campaign.budget)
-            return client.act(campaign.id, action) if action else None
+            return client.act(campaign.id, action, version=campaign.version) if action else None
         except KeyboardInterrupt:
             say()
             break
         except BadInput as error:
             say(str(error), style="red")
-            if (now := client.get(campaign.id)).last_event != campaign.last_event:
+            if (now := client.get(campaign.id)).version != campaign.version:
                 return now  # someone else has decided
     return None
 

@@ -13,8 +13,9 @@ from moot.protocol.implementing import prompts as patch_prompts
 from moot.protocol.implementing import rules as patch_rules
 from moot.protocol.planning import prompts
 from moot.protocol.record import ACTIVE, Record
-from moot.store import campaigns, fleet, owners, patches, turns
-from moot.store.campaigns import CampaignRow
+from moot.snapshot.manifest import digest
+from moot.store import campaigns, fleet, listing, owners, patches, turns
+from moot.store.campaigns import CampaignRow, Outcome
 from moot.store.database import Sql
 from moot.text import count
 
@@ -29,10 +30,17 @@ def listed(row: CampaignRow) -> Listed:
     return Listed(**_listed(row), question=row.title)
 
 
-def page(sql: Sql, owner: str | None, before: str | None, limit: int) -> Page:
-    rows = campaigns.page(sql, owner, before, limit + 1)
-    rest = campaigns.cursor(rows[limit - 1]) if len(rows) > limit else None
-    return Page(campaigns=tuple(map(listed, rows[:limit])), next=rest)
+def page(
+    sql: Sql, owner: str | None, before: str | None, limit: int, query: str = "", order: listing.Order = "newest"
+) -> Page:
+    rows, rest = listing.page(sql, owner, before, limit, query, order)
+    return Page(campaigns=tuple(map(listed, rows)), next=rest)
+
+
+def version(sql: Sql, row: CampaignRow, outcome: Outcome | None) -> str:
+    """Of what there is to decide. It changes with a decision, or when the campaign comes to rest or leaves it."""
+    decided = sql.one("SELECT count(*) FROM decisions WHERE campaign_id = %(id)s", id=row.id)["count"]
+    return digest(f"{row.id} {decided} {outcome and (row.phase, outcome.model_dump_json())}".encode())[:16]
 
 
 def obstacle(sql: Sql, row: CampaignRow) -> str | None:
@@ -92,6 +100,7 @@ def document(sql: Sql, owner: str, campaign_id: str) -> Campaign:
         charter=papers.charter,
         protocol_version=row.protocol_version,
         last_event=row.last_event,
+        version=version(sql, row, outcome),
         petitions=record.petitions,
         debate=_debate(record) if row.kind == "debate" else None,
         implementation=_implementation(record) if record.mandate else None,

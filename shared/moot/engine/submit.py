@@ -15,9 +15,8 @@ from moot.spec import Spec
 from moot.store import audiences, campaigns, councils, owners, snapshots
 from moot.store.campaigns import CampaignRow, Papers
 from moot.store.database import Sql
+from moot.store.listing import TITLE_WIDTH
 from moot.text import one_line
-
-TITLE_WIDTH = 200
 
 
 def _fingerprint(spec: Spec) -> str:

@@ -81,7 +81,7 @@ def seal(
     """`docs` holds files and folders. `allow_secrets` and `exclude` hold paths or globs, absolute or from `root`."""
     if root is not None:
         root = _project(root)
-        sealed = _tree(root, base, allow_secrets, exclude)
+        sealed = seal_tree(Git(root), base, allow_secrets, exclude)
     elif base is not None:
         raise BadInput("--base compares a project with a ref, and there is no project; name one with --repo DIR")
     elif docs:
@@ -106,8 +106,8 @@ def seal(
     return Sealed(project.model_copy(update=added), blobs)
 
 
-def _tree(root: Path, base: str | None, allow_secrets: Sequence[str], exclude: Sequence[str]) -> Sealed:
-    git, policy = Git(root), Policy(root, allow_secrets, exclude)
+def seal_tree(git: Git, base: str | None, allow_secrets: Sequence[str], exclude: Sequence[str]) -> Sealed:
+    root, policy = git.folder, Policy(git.folder, allow_secrets, exclude)
     base = base.strip() if base is not None else None
     fork = history.fork_point(git, base) if base is not None else None
     selection = Selection(git, policy)

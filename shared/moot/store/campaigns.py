@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, fields, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from operator import attrgetter
 
 from moot.actions import Decision
@@ -20,8 +20,6 @@ from moot.store.database import Row, Sql
 
 NANO = 10**9
 EVENT_PAGE = 500
-CURSOR = r"^[0-9]{1,17}-[0-9a-z]{1,64}$"
-_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 @dataclass(slots=True)
@@ -194,27 +192,6 @@ def sub_councils(sql: Sql, row: CampaignRow) -> list[str]:
 def save(sql: Sql, row: CampaignRow, events: list[str]) -> None:
     values = dict(zip(_COUNTERS, counters(row), strict=True))
     sql.run(_SAVE, values, id=row.id, first=row.last_event - len(events) + 1, events="\n".join(events))
-
-
-def cursor(row: CampaignRow) -> str:
-    """A place in the listing, which holds even if that campaign is deleted."""
-    return f"{(row.created_at - _EPOCH) // timedelta(microseconds=1)}-{row.id}"
-
-
-def page(sql: Sql, owner: str | None, before: str | None, limit: int) -> list[CampaignRow]:
-    """With no owner, everyone's."""
-    whose = "" if owner is None else "owner = %(owner)s AND"
-    micros, _, last_id = (before or "").partition("-")
-    rows = sql.all(
-        f"""SELECT {COLUMNS} FROM campaigns
-            WHERE {whose} (created_at, id) < (coalesce(%(at)s, 'infinity'::timestamptz), %(id)s)
-            ORDER BY created_at DESC, id DESC LIMIT %(limit)s""",
-        owner=owner,
-        at=_EPOCH + timedelta(microseconds=int(micros)) if before else None,
-        id=last_id,
-        limit=limit,
-    )
-    return [CampaignRow(**row) for row in rows]
 
 
 def by_key(sql: Sql, owner: str, key: str) -> Row | None:

@@ -60,6 +60,18 @@ tokens = Table(
     Column("revoked_at", Time),
 )
 
+# A browser's. Until it has a key, the digest is that of the code in its link; then, of its cookie.
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _required("token", Text, ForeignKey("tokens.digest", ondelete="CASCADE")),
+    _required("origin", Text),
+    Column("key", Text),
+    _required("expires_at", Time),
+    Index("sessions_by_expiry", "expires_at"),
+)
+
 # The operator's caps. An owner without a row, or a null, has none.
 owners = Table(
     "owners",
@@ -120,6 +132,11 @@ snapshots = Table(
     _required("overview", JSON),
     Column("complete", Boolean, nullable=False, server_default="false"),
     Column("offered_at", Time, server_default=func.now()),  # its last upload, until a campaign follows that
+    Column("uploaded_at", Time),  # null for one that a patch made
+    Column("origin", Text),
+    Column("seen_tree", Text),  # of its project's folder, as last reported
+    Column("seen_at", Time),
+    Index("snapshots_uploaded", "owner", "uploaded_at", "id", postgresql_where=text("uploaded_at IS NOT NULL")),
     Index("snapshots_offered", "offered_at", postgresql_where=text("offered_at IS NOT NULL")),
     Index("snapshots_by_tree", "tree"),
 )
@@ -168,6 +185,7 @@ campaigns = Table(
     Index("campaigns_by_owner", "owner", "created_at", "id"),
     Index("campaigns_by_age", "created_at", "id"),
     Index("campaigns_active", "owner", "fingerprint", postgresql_where=text("state IN ('queued', 'running')")),
+    Index("campaigns_waiting", "owner", "created_at", "id", postgresql_where=text("state IN ('needs_human', 'ready')")),
     Index("campaigns_by_snapshot", "owner", "snapshot_id"),
     Index("campaigns_by_root", "budget_root"),
     Index("campaigns_due", "due_at", postgresql_where=text("due_at IS NOT NULL")),

@@ -31,7 +31,7 @@ from moot_services.api import (
     usage,
 )
 from moot_services.api.access import DATABASE_DOWN, Gate
-from moot_services.web import session
+from moot_services.web import campaign, pages, report, session
 
 THREADS = 2000
 STATUS = {NotFound: 404, Stale: 412, Conflict: 409, BadInput: 422, MootError: 503}
@@ -63,7 +63,9 @@ def create(runtime: Runtime) -> FastAPI:
     for kind in (RequestValidationError, MootError, *Down):
         app.add_exception_handler(kind, _error)
     app.include_router(metrics.router)
-    app.include_router(session.router)
+    for module in (session, pages, campaign):
+        app.include_router(module.router)
+    app.include_router(report.router, prefix="/v1")
     for module in (sessions, snapshots, baselines, campaigns, chats, councils, graph, usage, operator):
         app.include_router(module.router, prefix="/v1")
 

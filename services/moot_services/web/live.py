@@ -1,0 +1,141 @@
+"""The timeline, the lanes and the picture of the work, from the record."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+
+from moot.document import Campaign, DebateView, HelperView, MemberView, PhaseView, TaskView
+from moot.protocol.record import ACTIVE
+from moot.spec import MOOT
+from moot.store.activity import OpenTurn
+from moot_services.web import words
+
+_COURSES = {
+    "plan": ("propose", "review", "synthesis", "veto"),
+    "implement": ("implement", "test", "review", "synthesis", "veto"),
+    "debate": ("plan", "execute", "challenge", "answer", "position", "compile", "cosign"),
+}
+
+
+@dataclass(frozen=True)
+class Stop:
+    label: str
+    state: str  # done, flawed, now, stopped or ahead
+    phase: PhaseView | None = None
+
+
+def timeline(campaign: Campaign) -> list[Stop]:
+    """The phases so far, and then those that usually follow."""
+    stops = []
+    for phase in campaign.phases:
+        failed = any(turn.result and turn.result.failure for turn in phase.turns)
+        going = not phase.closed and campaign.state in (*ACTIVE, "needs_human")
+        state = "now" if going else "flawed" if failed else "done" if phase.closed else "stopped"
+        stops.append(Stop(words.phase(phase.name) + f" {phase.round}" * (phase.round > 1), state, phase))
+    if campaign.state in ACTIVE or (stops and stops[-1].state == "now"):
+        course, debate = _COURSES[campaign.kind], campaign.spec.debate
+        last = next((phase.name for phase in reversed(campaign.phases) if phase.name in course), None)
+        skipped: tuple[str, ...] = () if debate.rounds else ("challenge", "answer")
+        skipped = skipped if debate.enabled else ("challenge", "answer", "position")
+        ahead = course[course.index(last) + 1 :] if last else course
+        stops += [Stop(words.phase(name), "ahead") for name in ahead if name not in skipped]
+    return stops
+
+
+@dataclass(frozen=True)
+class Said:
+    phase: PhaseView
+    text: str
+    mark: str | None  # its vote
+
+
+def _last_words(campaign: Campaign) -> dict[str, Said]:
+    """Of each member's latest turn that did not fail."""
+    debate, found = campaign.debate, {}
+    positions = {each.turn: each.conclusion for each in debate.positions} if debate else {}
+    signatures = {each.turn: each for each in debate.signatures} if debate else {}
+    for phase in campaign.phases:
+        for turn in phase.turns:
+            if signature := signatures.get(turn.id):
+                found[turn.member] = Said(phase, signature.reason, signature.action)
+            elif turn.result and (answer := turn.result.answer):
+                found[turn.member] = Said(phase, answer.summary, answer.verdict if phase.name == "veto" else None)
+            elif turn.result and not turn.result.failure:
+                text = positions.get(turn.id) or turn.result.summary or ""
+                found[turn.member] = Said(phase, text, None if text else "completed")
+    return found
+
+
+@dataclass(frozen=True)
+class Lane:
+    name: str
+    member: MemberView | None  # None for Moot's own test runs
+    turns: list[tuple[OpenTurn, TaskView | None]]
+    last: Said | None
+    parent: str | None
+    gone: bool  # a helper whose task has ended
+    held: bool
+
+
+def lanes(campaign: Campaign, open_turns: list[OpenTurn]) -> list[Lane]:
+    """Each helper follows whoever spawned it."""
+    debate = campaign.debate
+    tasks = debate.tasks if debate else ()
+    by_worker, ended = {job.worker: job for job in tasks}, {job.task.id for job in tasks if job.report}
+    last = _last_words(campaign)
+    at_work, spawned = defaultdict(list), defaultdict(list)
+    for turn in open_turns:
+        at_work[turn.member].append((turn, by_worker.get(turn.id)))
+    for helper in debate.helpers if debate else ():
+        spawned[helper.parent].append(helper)
+
+    def family(member: MemberView) -> list[Lane]:
+        name, helper = member.name, member if isinstance(member, HelperView) else None
+        held, gone = bool(debate and name in debate.held), bool(helper and helper.task in ended)
+        own = Lane(name, member, at_work[name], last.get(name), helper.parent if helper else None, gone, held)
+        return [own, *(lane for each in spawned[name] for lane in family(each))]
+
+    found = [lane for member in campaign.members for lane in family(member)]
+    if campaign.implementation:
+        found.append(Lane(MOOT, None, at_work[MOOT], last.get(MOOT), None, gone=False, held=False))
+    return found
+
+
+WIDTH, HEIGHT, ACROSS, DOWN = 250, 54, 44, 12  # a box, and the gaps between boxes
+
+
+@dataclass(frozen=True)
+class Box:
+    job: TaskView
+    x: int
+    y: int
+    spawner: str | None  # the task in which it was handed out
+
+
+@dataclass(frozen=True)
+class Chart:
+    boxes: list[Box]
+    arrows: list[tuple[str, str]]  # an SVG path, and `needs` or `spawned`
+    width: int
+    height: int
+    box: tuple[int, int] = (WIDTH, HEIGHT)
+
+
+def chart(debate: DebateView) -> Chart | None:
+    """A task stands to the right of those that it depends on, and of the one that handed it out."""
+    jobs = {job.task.id: job for job in debate.tasks if job.task.kind != "look"}
+    by_worker = {job.worker: name for name, job in jobs.items() if job.worker}
+    boxes: dict[str, Box] = {}
+    arrows, filled = [], Counter[int]()
+    spawners = {name: by_worker.get(job.task.turn or "") for name, job in jobs.items()}
+    before = {name: [*job.task.depends_on, *filter(None, [spawners[name]])] for name, job in jobs.items()}
+    for name in TopologicalSorter(before).static_order():
+        sources = [boxes[each] for each in before[name]]
+        x = max((source.x + WIDTH + ACROSS for source in sources), default=0)
+        y = max(filled[x], min((source.y for source in sources), default=0))
+        filled[x], boxes[name] = y + HEIGHT + DOWN, Box(jobs[name], x, y, spawners[name])
+        for source in sources:
+            start, end, bend = source.y + HEIGHT // 2, y + HEIGHT // 2, x - ACROSS // 2
+            path = f"M{source.x + WIDTH} {start}H{x - ACROSS}C{bend} {start} {bend} {end} {x} {end}"
+            arrows.append((path, "spawned" if source.job.task.id == spawners[name] else "needs"))
+    return Chart(list(boxes.values()), arrows, max(filled) + WIDTH, max(filled.values()) - DOWN) if boxes else None

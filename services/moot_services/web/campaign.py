@@ -20,6 +20,7 @@ from moot.snapshot.secrets import redact
 from moot.store import activity, campaigns
 from moot_services.api.access import Caller, Service
 from moot_services.api.campaigns import Id
+from moot_services.cli import gated
 from moot_services.web import argument, changes, live, prose, report
 from moot_services.web.pages import NodeFilter, NodeId, Words, explored
 from moot_services.web.rendering import PageRoute, page
@@ -72,6 +73,7 @@ class Frame:
             unfinished=campaign.state in UNFINISHED,
             timeline=live.timeline(campaign),
             spared=self.spared,
+            petitions=[(each, gated.arguments(each)) for each in gated.pending(campaign)],
             **values,
         )
 

@@ -28,10 +28,11 @@ def timeline(campaign: Campaign) -> list[Stop]:
     """The phases so far, and then those that usually follow."""
     stops = []
     for phase in campaign.phases:
-        failed = any(turn.result and turn.result.failure for turn in phase.turns)
+        causes = {turn.result.failure.cause for turn in phase.turns if turn.result and turn.result.failure}
         going = not phase.closed and campaign.state in (*ACTIVE, "needs_human")
-        state = "now" if going else "flawed" if failed else "done" if phase.closed else "stopped"
-        stops.append(Stop(words.phase(phase.name) + f" {phase.round}" * (phase.round > 1), state, phase))
+        ending = "flawed" if causes - {"stopped"} else "stopped" if causes or not phase.closed else "done"
+        label = words.phase(phase.name) + f" {phase.round}" * (phase.round > 1)
+        stops.append(Stop(label, "now" if going else ending, phase))
     if campaign.state in ACTIVE or (stops and stops[-1].state == "now"):
         course, debate = _COURSES[campaign.kind], campaign.spec.debate
         last = next((phase.name for phase in reversed(campaign.phases) if phase.name in course), None)

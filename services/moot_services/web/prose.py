@@ -60,6 +60,11 @@ def said(text: str) -> Markup:
     return _html(tokens, {})
 
 
+def coded(text: str) -> Markup:
+    """A message of Moot's, in which only backticks mean anything."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(printable(text)))))
+
+
 @dataclass(frozen=True)
 class Paper:
     html: Markup

@@ -43,7 +43,9 @@ TEMPLATES = Environment(
     auto_reload=False,
 )
 TEMPLATES.globals.update(words=words, assets=f"/static/{EDITION}")
-TEMPLATES.filters.update(said=prose.said, line=one_line, counted=count, dollars=dollars, excerpt=excerpt)
+TEMPLATES.filters.update(
+    said=prose.said, coded=prose.coded, line=one_line, counted=count, dollars=dollars, excerpt=excerpt
+)
 
 
 def page(name: str, status: int = 200, **values: Any) -> HTMLResponse:

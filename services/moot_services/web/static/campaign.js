@@ -3,7 +3,7 @@
 import "./chat.js";
 import "./deciding.js";
 import * as live from "./live.js";
-import { $, $$, call, connection, printable } from "./page.js";
+import { $, $$, call, coded, connection, printable } from "./page.js";
 import { LOST, refresh } from "./refresh.js";
 
 const TAIL = 1000; // events that the console starts from
@@ -48,7 +48,19 @@ async function compare() {
     place.hidden = !place.dataset.baseline.includes(found?.state);
     const when = found?.at && found.by !== "folder" ? ` That was at ${new Date(found.at).toLocaleString()}.` : "";
     const text = printable(found?.message ?? "") + when;
-    if (place.lastElementChild.textContent !== text) place.lastElementChild.textContent = text;
+    if (place.dataset.text !== text) place.lastElementChild.replaceChildren(...coded((place.dataset.text = text)));
+  }
+}
+
+// On a narrow screen the tabs and the phases scroll sideways.
+const revealed = new WeakSet();
+
+function reveal() {
+  for (const link of [$(".tabs [aria-current]"), $$(".timeline a").at(-1)]) {
+    if (!link || revealed.has(link)) continue;
+    const row = link.closest("ol, nav");
+    row.scrollLeft += link.getBoundingClientRect().right - row.getBoundingClientRect().right + 96;
+    revealed.add(link);
   }
 }
 
@@ -59,8 +71,8 @@ document.addEventListener("visibilitychange", () => {
   refresh();
 });
 document.addEventListener("gone", () => ((gone = true), follow()));
-document.addEventListener("refreshed", () => (complete() && source?.close(), compare()));
+document.addEventListener("refreshed", () => (complete() && source?.close(), compare(), reveal()));
 if ($("#console") && seen > 0) $(".rolled").hidden = false;
-$(".tabs [aria-current]").parentElement.scrollLeft = $(".tabs [aria-current]").offsetLeft - innerWidth / 2;
+reveal();
 follow();
 compare();

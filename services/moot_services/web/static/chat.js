@@ -17,7 +17,7 @@ function listen() {
   source.onerror = () => refresh();
   source.onmessage = (message) => {
     const piece = JSON.parse(message.data);
-    if (piece.type === "done") return source.close(), refresh();
+    if (piece.type === "done") return (source.close(), refresh());
     if (piece.type !== "activity") text = piece.type === "text" ? text + piece.text : "";
     $("[data-text]", reply).textContent = printable(text);
     $(".doing", reply).textContent = printable((piece.type === "activity" && piece.text) || "Writing");

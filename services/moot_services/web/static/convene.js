@@ -1,14 +1,13 @@
 // The form becomes the body of POST /v1/campaigns. Only what the human set is sent, so a saved council's or a plan's
 // own settings hold for the rest.
 
-import { $, $$, Refusal, attempt, call, make, printable, sentence } from "./page.js";
+import { $, $$, Refusal, attempt, call, coded, count, make, printable, sentence } from "./page.js";
 
 const form = $("#convene");
 const field = (name) => form.elements.namedItem(name);
 const kind = () => field("kind").value;
 const rows = () => $$("#members > li");
 const part = (row, name) => $(`[data-field=${name}]`, row);
-const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 const dollars = (amount) => `$${amount.toFixed(amount > 0 && amount < 0.1 ? 4 : 2)}`;
 
 function addMember(address = "") {
@@ -49,7 +48,9 @@ function written() {
   const spec = { kind: kind() };
   if (kind() === "implement") {
     spec.plan = field("plan").value;
-    spec.test = field("test").value.split("\n").filter((line) => line.trim());
+    spec.test = field("test")
+      .value.split("\n")
+      .filter((line) => line.trim());
   } else {
     spec.question = field("question").value;
   }
@@ -68,15 +69,34 @@ function written() {
 
 // What would be seated, as a worker finds it. Nothing is spent.
 let asked, pending;
-const tell = (text, className = "muted") => $("#seating").replaceChildren(make("p", className, text));
+const tell = (text, className = "muted") => $("#seating").replaceChildren(make("p", className, ...coded(text)));
 
 function showSeating({ seats, cost, budget, sandbox, notes }) {
   const range = cost ? `${dollars(cost.low)} to ${dollars(cost.high)}` : "Cost unknown";
   const seat = (each) =>
-    make("li", "", make("b", "", each.name), make("small", "", `${each.provider}:${each.model}, ${each.scripted ? "scripted" : `at ${each.destination}`}`));
+    make(
+      "li",
+      "",
+      make("b", "", each.name),
+      make("small", "", `${each.provider}:${each.model}, ${each.scripted ? "scripted" : `at ${each.destination}`}`),
+    );
   $("#seating").replaceChildren(
-    make("p", "range", range, make("small", "", `${cost ? "Estimated" : "A price is missing"}. It stops at ${dollars(budget.usd)} or ${count(budget.tokens, "token")}.`)),
-    make("ul", "", ...seats.map(seat), make("li", "", make("b", "", "Sandbox"), make("small", "", sandbox ?? "None, so no claim can be confirmed"))),
+    make(
+      "p",
+      "range",
+      range,
+      make(
+        "small",
+        "",
+        `${cost ? "Estimated" : "A price is missing"}. It stops at ${dollars(budget.usd)} or ${count(budget.tokens, "token")}.`,
+      ),
+    ),
+    make(
+      "ul",
+      "",
+      ...seats.map(seat),
+      make("li", "", make("b", "", "Sandbox"), make("small", "", sandbox ?? "None, so no claim can be confirmed")),
+    ),
     ...notes.map((note) => make("p", "muted", sentence(note))),
   );
   const logins = new Map(seats.filter((each) => each.login).map((each) => [each.login.id, each.login]));
@@ -85,8 +105,18 @@ function showSeating({ seats, cost, budget, sandbox, notes }) {
   $("#disclosure").replaceChildren(
     make("h3", "", "This uses your subscription"),
     ...[...logins.values()].flatMap(({ id, text, agreed }) => {
-      const box = Object.assign(make("input"), { type: "checkbox", required: true, value: id, checked: ticked.includes(id) });
-      return [make("p", "", printable(text)), agreed ? make("p", "muted", "You have agreed to this.") : make("label", "check", box, "I understand, and agree")];
+      const box = Object.assign(make("input"), {
+        type: "checkbox",
+        required: true,
+        value: id,
+        checked: ticked.includes(id),
+      });
+      return [
+        make("p", "", printable(text)),
+        agreed
+          ? make("p", "muted", "You have agreed to this.")
+          : make("label", "check", box, "I understand, and agree"),
+      ];
     }),
   );
 }
@@ -111,8 +141,14 @@ function preview() {
 const changed = () => (arrange(), preview());
 
 function offer({ id, project, files, baseline, uploaded_at: at }) {
-  const facts = [files ? count(files, "file") : "documents", baseline.branch, at && new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" })];
-  const option = $$("option", field("snapshot")).find((each) => each.value === id) ?? field("snapshot").appendChild(new Option("", id));
+  const facts = [
+    files ? count(files, "file") : "documents",
+    baseline.branch,
+    at && new Date(at).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }),
+  ];
+  const option =
+    $$("option", field("snapshot")).find((each) => each.value === id) ??
+    field("snapshot").appendChild(new Option("", id));
   option.text = printable(`${project || "No project"} (${facts.filter(Boolean).join(", ")})`);
 }
 
@@ -127,8 +163,16 @@ async function upload(file) {
     const sealed = await call("POST", `/snapshots/archive?${new URLSearchParams({ name: file.name })}`, file);
     offer(sealed);
     field("snapshot").value = sealed.id;
-    const listed = (title, items) => (items.length ? ` ${title}: ${items.slice(0, 8).map((each) => each.path).join(", ")}${items[8] ? `, and ${items.length - 8} more` : ""}.` : "");
-    status.textContent = printable(`Sealed ${count(sealed.files, "file")}.${listed("Left out", sealed.omitted)}${listed("Secrets masked in", sealed.masked)}`);
+    const listed = (title, items) =>
+      items.length
+        ? ` ${title}: ${items
+            .slice(0, 8)
+            .map((each) => each.path)
+            .join(", ")}${items[8] ? `, and ${items.length - 8} more` : ""}.`
+        : "";
+    status.textContent = printable(
+      `Sealed ${count(sealed.files, "file")}.${listed("Left out", sealed.omitted)}${listed("Secrets masked in", sealed.masked)}`,
+    );
     changed();
   } catch (error) {
     // Or the council would meet without the project.
@@ -146,18 +190,24 @@ async function survey() {
     const usable = [...found.providers, ...found.runners].filter((each) => each.configured);
     for (const { name, models = [] } of usable) {
       provider.add(new Option(name));
-      form.after(Object.assign(make("datalist", "", ...models.map((model) => new Option(model))), { id: `models-${name}` }));
+      form.after(
+        Object.assign(make("datalist", "", ...models.map((model) => new Option(model))), { id: `models-${name}` }),
+      );
     }
     $("#toolchains").append(...Object.keys(found.toolchains).map((name) => new Option(name)));
-    const keys = found.providers.filter((each) => !each.configured && each.key_variable).map((each) => each.key_variable);
-    if (!usable.length) throw new Refusal(0, `no provider is set up. Export one of ${keys.join(", ")}, then run moot up`);
+    const keys = found.providers
+      .filter((each) => !each.configured && each.key_variable)
+      .map((each) => each.key_variable);
+    if (!usable.length)
+      throw new Refusal(0, `no provider is set up. Export one of ${keys.join(", ")}, then run \`moot up\``);
     proposal = found.proposal;
     $("#survey").textContent = "Models of one family can share blind spots, so mix providers.";
   } catch (error) {
-    provider.replaceWith(Object.assign(make("input"), { required: true }));
-    $("input", $("#member").content).dataset.field = "provider";
+    const typed = Object.assign(make("input"), { required: true });
+    typed.dataset.field = "provider";
+    provider.replaceWith(typed);
     $("#survey").className = "problem";
-    $("#survey").textContent = error.message;
+    $("#survey").replaceChildren(...coded(error.message));
   }
   for (let place = 0; place < Math.max(proposal.length, 2); place++) addMember(proposal[place]);
   $("#add").disabled = false;
@@ -184,10 +234,15 @@ form.addEventListener("click", ({ target }) => {
   }
 });
 
-form.addEventListener("invalid", ({ target }) => target.closest("details")?.setAttribute("open", ""), { capture: true });
+form.addEventListener("invalid", ({ target }) => target.closest("details")?.setAttribute("open", ""), {
+  capture: true,
+});
 
 // Enter in a field must not spend money.
-form.addEventListener("keydown", (event) => event.key === "Enter" && event.target.matches("input") && event.preventDefault());
+form.addEventListener(
+  "keydown",
+  (event) => event.key === "Enter" && event.target.matches("input") && event.preventDefault(),
+);
 
 // If the answer is lost, sending the same form again finds the campaign that it started.
 const keys = new Map();
@@ -200,7 +255,8 @@ form.addEventListener("submit", (event) => {
     if (!form.reportValidity()) return;
     for (const box of $$("#disclosure :checked")) await call("PUT", `/consents/${box.value}`);
     const spec = written();
-    if (!keys.has(JSON.stringify(spec))) keys.set(JSON.stringify(spec), crypto.getRandomValues(new Uint32Array(4)).join("-"));
+    if (!keys.has(JSON.stringify(spec)))
+      keys.set(JSON.stringify(spec), crypto.getRandomValues(new Uint32Array(4)).join("-"));
     const campaign = await call("POST", "/campaigns", spec, { "Idempotency-Key": keys.get(JSON.stringify(spec)) });
     keys.clear();
     location.assign(`/campaigns/${campaign.id}/live`);
@@ -210,4 +266,7 @@ form.addEventListener("submit", (event) => {
 if (kind() === "implement") field("council").value = "@plan";
 changed();
 survey();
-call("GET", "/snapshots").then(({ snapshots }) => snapshots.forEach(offer), (error) => ($("#upload").textContent = error.message));
+call("GET", "/snapshots").then(
+  ({ snapshots }) => snapshots.forEach(offer),
+  (error) => ($("#upload").textContent = error.message),
+);

@@ -10,7 +10,8 @@ export function fields(form, submitter) {
   const found = {};
   for (const field of [...$$(":is(input, select, textarea)[name]", form), ...(submitter?.name ? [submitter] : [])]) {
     if (!field.value.trim() || (field.type === "checkbox" && !field.checked)) continue;
-    const value = "json" in field.dataset ? JSON.parse(field.value) : field.type === "number" ? +field.value : field.value;
+    const value =
+      "json" in field.dataset ? JSON.parse(field.value) : field.type === "number" ? +field.value : field.value;
     found[field.name] = "list" in field.dataset ? [...(found[field.name] ?? []), value] : value;
   }
   return found;
@@ -18,11 +19,17 @@ export function fields(form, submitter) {
 
 async function decide(form, submitter) {
   // To the API, none means all.
-  if ($("[type=checkbox][data-list]", form) && !$("[data-list]:checked", form)) throw new Refusal(0, "choose at least one");
+  if ($("[type=checkbox][data-list]", form) && !$("[data-list]:checked", form))
+    throw new Refusal(0, "choose at least one");
   const { action, version } = form.dataset;
   const path = `/campaigns/${$("main").dataset.campaign}/actions`;
   try {
-    await call("POST", path, { type: action, ...fields(form, submitter) }, version ? { "If-Match": `"${version}"` } : {});
+    await call(
+      "POST",
+      path,
+      { type: action, ...fields(form, submitter) },
+      version ? { "If-Match": `"${version}"` } : {},
+    );
   } catch (error) {
     if (error.status !== 412) throw error;
     form.closest("[data-drafts]")?.removeAttribute("data-drafts");

@@ -36,6 +36,7 @@ function write(event, line) {
   const body = make("p", "", ...said.filter(Boolean).flatMap((part) => [part, " "]), line.text && gist(line.text));
   const row = make("li", line.kind, make("time", "", clock.format(new Date(event.at))), label(line), body);
   row.dataset.seq = event.seq;
+  row.firstChild.dateTime = event.at;
   const list = log.lastElementChild;
   list.append(row);
   if (list.childElementCount > LINES) {

@@ -1,9 +1,10 @@
 // What an event means, as a line of the console. A grade stands in the label, and a model's words only ever in `text`.
 
+import { count } from "./page.js";
+
 const DEMANDS = { proof: "demands proof of", counterexample: "has a counterexample to", clarification: "asks about" };
 const VERDICTS = { signed: "is signed", revise: "goes back to the scribe", unsigned: "is not signed" };
 const TASKS = { assignment: "assigns", helper: "spawns", council: "convenes a sub-council", question: "asks" };
-const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
 function post(said) {
   const who = said.by === "the human" ? "You" : said.by;
@@ -31,7 +32,12 @@ function post(said) {
     case "chapter":
       return { label: "section", who, does: `writes section ${said.index + 1}` };
     case "draft":
-      return said.refuted.length > 0 && { mark: "blocked", text: `The draft rests on ${said.refuted.join(", ")}, whose check failed.` };
+      return (
+        said.refuted.length > 0 && {
+          mark: "blocked",
+          text: `The draft rests on ${said.refuted.join(", ")}, whose check failed.`,
+        }
+      );
     case "signature":
       return { mark: said.action, who, claim: said.claim, text: said.reason };
     case "ballot":
@@ -53,9 +59,14 @@ function post(said) {
 }
 
 function answer({ metadata, parts }) {
-  const { summary, verdict } = JSON.parse(parts[0].text);
+  const { summary, verdict, objections = [] } = JSON.parse(parts[0].text);
   const voted = metadata.type === "moot.veto" || verdict !== "accept";
-  return { mark: voted ? verdict : null, label: "answer", who: metadata.from, text: summary };
+  return {
+    mark: voted ? verdict : null,
+    label: "answer",
+    who: metadata.from,
+    text: [summary, ...objections].join(" "),
+  };
 }
 
 function tally(claims) {
@@ -69,7 +80,10 @@ export function narrate({ type, data }, words) {
     case "campaign.state":
       return !["queued", "running"].includes(data.state) && { mark: data.state, text: data.reason };
     case "phase.opened":
-      return { kind: "phase", text: `${words.phases[data.name] ?? data.name}${data.round > 1 ? `, round ${data.round}` : ""}` };
+      return {
+        kind: "phase",
+        text: `${words.phases[data.name] ?? data.name}${data.round > 1 ? `, round ${data.round}` : ""}`,
+      };
     case "message":
       return data.parts[1] ? post(data.parts[1].data) : answer(data);
     case "claim.graded":
@@ -78,7 +92,10 @@ export function narrate({ type, data }, words) {
       return { mark: data.grade, who: data.author_id, claim: data.claim_id, text: data.statement };
     case "debate.consensus":
       return data.outcome
-        ? { mark: { revise: "revised" }[data.outcome] ?? data.outcome, text: `Draft ${data.round} ${VERDICTS[data.outcome]}.` }
+        ? {
+            mark: { revise: "revised" }[data.outcome] ?? data.outcome,
+            text: `Draft ${data.round} ${VERDICTS[data.outcome]}.`,
+          }
         : { label: "tally", text: tally(data.claims) };
     case "decision": {
       const { type: did, text, deny } = data.action;
@@ -86,7 +103,7 @@ export function narrate({ type, data }, words) {
       return !told && { label: "decision", tone: "accent", who: "You", does: deny ? "refuse" : did, text };
     }
     case "approval.requested":
-      return { mark: "ask", who, does: `may it call ${data.tool}?` };
+      return { mark: "ask", who, does: `asks to call ${data.tool}` };
     case "tool.called":
       return { kind: "tool", label: "tool", who, text: data.call };
     case "check.started":
@@ -94,7 +111,11 @@ export function narrate({ type, data }, words) {
     case "test.started":
       return { kind: "tool", label: "test", who, text: `${data.tree}: $ ${data.command}` };
     case "test.scored":
-      return { mark: data.after ?? data.before, does: data.after ? `${data.id}, which had ${data.before},` : `${data.id}, before the patch`, text: data.command };
+      return {
+        mark: data.after ?? data.before,
+        does: data.after ? `${data.id}, which had ${data.before},` : `${data.id}, before the patch`,
+        text: data.command,
+      };
     case "test.fault":
       return { label: "not ready", tone: "bad", text: data.text };
     case "patch.made":

@@ -15,6 +15,12 @@ const CONTROLS = /[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g;
 export const printable = (text) =>
   text.replaceAll("\r\n", "\n").replace(CONTROLS, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
 
+// A message of the service's, with what is in backticks as code.
+export const coded = (text) =>
+  text.split(/`([^`\n]+)`/).map((part, place) => (place % 2 ? make("code", "", part) : part));
+
+export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
 export const sentence = (text) => printable(text.charAt(0).toUpperCase() + text.slice(1)).replace(/[^.?!]$/, "$&.");
 
 export class Refusal extends Error {
@@ -46,7 +52,8 @@ export async function call(method, path, body, headers = {}) {
 }
 
 export function connection(text) {
-  if ($("#connection").textContent !== text) $("#connection").textContent = text;
+  const banner = $("#connection");
+  if (banner.dataset.text !== text) banner.replaceChildren(...coded((banner.dataset.text = text)).filter(Boolean));
 }
 
 // Runs a form's work once at a time, and shows what goes wrong beside the form, or else in the banner.
@@ -59,7 +66,7 @@ export async function attempt(form, work) {
     await work();
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    problem.textContent = error.message;
+    problem.replaceChildren(...coded(error.message));
     if (problem.id === "refusal") {
       problem.appendChild(make("button", "link", "Dismiss")).onclick = () => problem.replaceChildren();
     }

@@ -1,25 +1,26 @@
 """Runs campaigns as a user would, and holds what came of them against a run with no faults."""
 
 import json
+import re
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import psutil
 
-from moot.errors import Unavailable
-from tests.faults import ledger
+from tests.faults import ledger, works
 from tests.faults.council import CASE, PLOTS, new_case, terms
+from tests.faults.crews import CREWS
 from tests.faults.debaters import DEBATES, checksum
-from tests.faults.rig import PATIENCE, until
+from tests.faults.rig import PATIENCE
 
 FAMILY = "JOIN turns ON turns.id = turn_id JOIN campaigns ON campaigns.id = campaign_id WHERE budget_root = %s"
 ENDINGS = f"SELECT turn_id, calls.state, extract(epoch FROM ended_at)::float FROM calls {FAMILY} ORDER BY ended_at"
 REFUSED_CALLS = f"SELECT body ->> 'text' FROM steps {FAMILY} AND body ->> 'failed' = 'true'"
 OPENINGS = """SELECT turn_id, member, body ->> 'text' FROM steps JOIN turns ON turns.id = turn_id
               WHERE campaign_id = %s AND body ->> 'kind' = 'opening'"""
+OWN = re.compile(r"\b([0-9a-f]{64}|(?<!-)[0-9a-f]{12}|\d\.\d{3}s)\b")  # its snapshots' ids, and how long its tests took
 
 
 @dataclass
@@ -27,6 +28,7 @@ class Run:
     case: str
     id: str
     seen: list = field(default_factory=list)  # the events that its follower got
+    streamed: list = field(default_factory=list)  # the chair's replies, as their streams added up
 
     @property
     def plot(self):
@@ -37,14 +39,15 @@ def submit(rig, plot="agreed"):
     case = new_case(plot)
 
     def attempt():
-        with suppress(Unavailable):
-            return rig.client.submit(rig.spec(**terms(case)), idempotency_key=case)
+        spec = works.spec(rig, case, plot) if plot in CREWS else rig.spec(**terms(case))
+        return rig.client.submit(spec, idempotency_key=case)
 
-    return Run(case, until(attempt, "the API to take a campaign", 2 * PATIENCE).id)
+    return Run(case, works.patiently(attempt).id)
 
 
 def follow(rig, run):
     run.seen = [event for event in rig.client.events(run.id) if event.seq]
+    run.streamed = list(works.converse(rig, run)) if run.plot in CREWS else []
     return run
 
 
@@ -53,16 +56,21 @@ def finish(rig, runs):
         return list(pool.map(lambda run: follow(rig, run), runs))
 
 
-def outcome(campaign, case):
+def outcome(rig, campaign, case):
     """All that faults may not change. The bill may grow, and the deliverable shows it."""
     found = campaign.model_dump(mode="json", include={"state", "reason", "waiting", "phases", "claims", "objections"})
     found["deliverable"] = [line for line in (campaign.deliverable or "").splitlines() if " tokens" not in line]
-    return json.loads(json.dumps(found).replace(campaign.id, "ID").replace(case, "CASE"))
+    text = json.dumps(found)
+    if CASE.match(case)[1] in CREWS:
+        text = json.dumps(works.outcome(rig, campaign, json.loads(OWN.sub("#", text.replace(campaign.id, "ID")))))
+    return json.loads(text.replace(campaign.id, "ID").replace(case, "CASE"))
 
 
 def undisturbed(rig, plots=PLOTS):
     """What each plot comes to, and in which calls, with no faults."""
     expected = {}
+    if CREWS.keys() & set(plots):
+        works.prepare(rig)
     for run in finish(rig, [submit(rig, plot) for plot in plots]):
         campaign, sub_councils = rig.client.get(run.id), ledger.family(rig, run.id)[1:]
         steps = {sent.step for sent in rig.council.log if sent.step.case == run.case}
@@ -74,11 +82,15 @@ def undisturbed(rig, plots=PLOTS):
             assert not (refused := rig.sql(REFUSED_CALLS, run.id)), refused
             expected[run.plot] = ledger.content(rig, [campaign, *sub_councils], run.case), _moves(steps)
             continue
+        if run.plot in CREWS:
+            expected[run.plot] = outcome(rig, campaign, run.case), {step[1:] for step in steps}
+            works.verify(rig, campaign, run)
+            continue
         assert campaign.state == PLOTS[run.plot][1], campaign.reason
         assert campaign.phases[0].turns[0].result.answer.summary == f"My files held {run.case}+."
         assert campaign.claims[0].grade == "confirmed"
         assert max(phase.round for phase in campaign.phases) == (1 if run.plot == "agreed" else 2)
-        expected[run.plot] = outcome(campaign, run.case), {step[1:] for step in steps}
+        expected[run.plot] = outcome(rig, campaign, run.case), {step[1:] for step in steps}
     assert rig.models.rejections == [], rig.models.rejections
     return expected
 
@@ -101,6 +113,11 @@ class Audit:
     takeovers: int = 0
     events: int = 0
     posts: int = 0  # in the ledgers of debates
+    patches: int = 0  # versions, each held against the undisturbed run's
+    replies: int = 0  # in chats
+    runner_turns: int = 0
+    runner_deaths: int = 0  # runs that were lost, and started again from their beginning
+    runner_halts: int = 0  # runs that were stopped, and went on from their files
 
 
 def audit(rig, runs, expected, absences=()):
@@ -109,7 +126,7 @@ def audit(rig, runs, expected, absences=()):
     for sent in rig.council.log:
         logs[sent.step.case][sent.step].append(sent)
     for run in runs:
-        examine = _debate if run.plot in DEBATES else _plan
+        examine = _debate if run.plot in DEBATES else _crew if run.plot in CREWS else _plan
         problems = examine(rig, run, logs[run.case], *expected[run.plot], absences, found)
         found.problems += [f"campaign {run.id} ({run.plot}): {problem}" for problem in problems]
     found.problems += [f"the stand-in refused a call: {reason}" for reason in rig.models.rejections]
@@ -121,9 +138,7 @@ def audit(rig, runs, expected, absences=()):
 
 def _plan(rig, run, log, wanted, steps, absences, found):
     campaign = rig.client.get(run.id)
-    for name, value in outcome(campaign, run.case).items():
-        if value != wanted[name]:
-            yield f"its {name} is {value!r}, not {wanted[name]!r}"
+    yield from _differences(outcome(rig, campaign, run.case), wanted, "its")
     if {step[1:] for step in log} != steps:
         yield "it made other calls than it does with no faults"
     requests, candidates = {}, 0
@@ -134,6 +149,40 @@ def _plan(rig, run, log, wanted, steps, absences, found):
         candidates += phase.name == "synthesis"
     yield from _calls(rig, campaign, requests, absences, found)
     yield from _events(campaign, _stored(rig, campaign), run.seen, found)
+
+
+def _crew(rig, run, log, wanted, steps, absences, found):
+    campaign, requests, by_runners = rig.client.get(run.id), {}, {}
+    ended = outcome(rig, campaign, run.case)
+    yield from _differences(ended, wanted, "its")
+    if run.streamed != (replies := [each.reply for each in works.exchanges(rig, campaign)]):
+        yield f"its replies were streamed as {run.streamed}, and stored as {replies}"
+    made = {step[1:] for step in log}
+    for turn, name, is_runners, notes in works.turns(rig, campaign):
+        own = [step for step in log if step[1:-1] == name]
+        if is_runners:  # a run that goes on from an earlier one's work makes fewer calls
+            by_runners[turn] = [sent for step in own for sent in log[step]]
+            made |= {step for step in steps if step[:-1] == name}
+            yield from works.runs(rig, turn, notes, by_runners[turn], found)
+        else:
+            requests |= {(turn, step.replies): log[step] for step in own}
+    if made != steps:
+        yield f"it made other calls than it does with no faults: {made ^ steps}"
+    found.patches += len(ended["patches"])
+    found.replies += len(replies)
+    yield from _calls(rig, campaign, requests, absences, found, by_runners)
+    yield from _events(campaign, _stored(rig, campaign), run.seen, found)
+
+
+def _differences(value, wanted, where):
+    if isinstance(value, dict) and isinstance(wanted, dict) and value.keys() == wanted.keys():
+        for key in value:
+            yield from _differences(value[key], wanted[key], f"{where} {key}")
+    elif isinstance(value, list) and isinstance(wanted, list) and len(value) == len(wanted):
+        for place, pair in enumerate(zip(value, wanted, strict=True)):
+            yield from _differences(*pair, f"{where} {place}")
+    elif value != wanted:
+        yield f"{where} is {value!r}, not {wanted!r}"
 
 
 def _debate(rig, run, log, wanted, moves, absences, found):
@@ -153,15 +202,19 @@ def _debate(rig, run, log, wanted, moves, absences, found):
     yield from _calls(rig, campaigns[0], requests, absences, found)
 
 
-def _calls(rig, campaign, requests, absences, found):
+def _calls(rig, campaign, requests, absences, found, by_runners=()):
     """A call is committed from the moment that its row was ended as answered. The stand-in's clock is Postgres's."""
     endings = defaultdict(lambda: defaultdict(list))
     for turn, state, at in rig.sql(ENDINGS, campaign.id):
         endings[turn][state].append(at)
     counts = Counter()
+    for turn in by_runners:  # its calls are bought again with a run that is lost, and each must be charged
+        sent, answered, lost = len(by_runners[turn]), len(endings[turn]["answered"]), len(endings[turn]["lost"])
+        if not answered <= sent <= answered + lost:
+            yield f"turn {turn} sent {sent} calls, and its record shows {answered} answered and {lost} lost"
     for turn, ended in endings.items():
         repeated, lost = 0, len(ended["lost"])
-        for replies, committed in enumerate(ended["answered"]):
+        for replies, committed in enumerate(() if turn in by_runners else ended["answered"]):
             if not (sends := requests.get((turn, replies))):
                 yield f"call {replies + 1} of turn {turn} was committed but never sent"
                 continue
@@ -204,9 +257,16 @@ def _events(campaign, stored, seen, found):
 def _sandboxes(rig):
     """A live worker clears up after the dead ones of its host, in its own time."""
     deadline = time.monotonic() + PATIENCE / 2
-    while (left := [*rig.sql("SELECT name FROM sandboxes"), *_processes(rig)]) and time.monotonic() < deadline:
+    while (left := [*rig.sql("SELECT name FROM sandboxes"), *_processes(rig), *_files(rig)]) and (
+        time.monotonic() < deadline
+    ):
         time.sleep(0.2)
-    return [f"a sandbox is left: {each}" for each in left]
+    return [f"this is left: {each}" for each in left]
+
+
+def _files(rig):
+    """Such as a runner's socket, or the repository in which a patch was made."""
+    return list(rig.scratch.glob("*/*"))
 
 
 def _processes(rig):

@@ -1,4 +1,4 @@
-"""Runs plans and debates while every part of Moot is broken in turn, and checks that none of it shows.
+"""Runs every kind of campaign while each part of Moot is broken in turn, and checks that none of it shows.
 
     python -m tests.faults.chaos --seed 1 --campaigns 200
 
@@ -17,8 +17,11 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+
+import psutil
 
 import tests.conftest  # noqa: F401 (clears keys and proxies from the environment)
 from moot import celery_app
@@ -27,11 +30,15 @@ from moot.store import turns
 from moot.store.database import Database
 from tests.faults import audit
 from tests.faults.council import PLOTS
+from tests.faults.crews import CREWS, RUNNER
 from tests.faults.debaters import DEBATES
 from tests.faults.rig import rigged
+from tests.support.runners import FAKE
 
 WORKERS = 3
 STALL_SECONDS = 240
+EVERY_PLOT = [*PLOTS, *DEBATES, *CREWS]
+RUNS = "SELECT name, turn_id FROM sandboxes JOIN turns ON turns.id = turn_id WHERE provider = %s"
 
 
 class Faults:
@@ -42,6 +49,7 @@ class Faults:
         self._workers = list(rig.start(WORKERS))
         self._thaws, self._stopped = {}, []
         self.absences, self.problems = [], []
+        self._crashed = set()
 
     def kill_a_worker(self):
         self._replace().kill()
@@ -62,6 +70,18 @@ class Faults:
             worker.send_signal(signal.SIGSTOP)
             self._thaws[worker] = threading.Timer(seconds, thaw)
             self._thaws[worker].start()
+
+    def kill_the_clis(self):
+        """Of the runners at work, if there are any. Once in a turn, since the second time fails it by rights."""
+        turns = {name: turn for name, turn in self._rig.sql(RUNS, RUNNER) if turn not in self._crashed}
+        for worker in self._workers:
+            with suppress(psutil.NoSuchProcess):
+                for sandbox in psutil.Process(worker.pid).children():
+                    for name in turns.keys() & set(sandbox.cmdline()):
+                        for process in sandbox.children(recursive=True):
+                            if "".join(process.cmdline()[1:2]).endswith(FAKE.name):
+                                self._crashed.add(turns[name])
+                                process.kill()
 
     def kill_the_api(self):
         self._outage("api", signal.SIGKILL)
@@ -164,7 +184,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--campaigns", type=int, default=200)
-    parser.add_argument("--plots", nargs="+", choices=[*PLOTS, *DEBATES], default=[*PLOTS, *DEBATES])
+    parser.add_argument("--plots", nargs="+", choices=EVERY_PLOT, default=EVERY_PLOT)
     options, folder = parser.parse_args(), Path(tempfile.mkdtemp(prefix="moot-chaos-"))
     print(f"Logs are in {folder}, which is removed if all goes well.", file=sys.stderr)
     with rigged(folder) as rig:
@@ -174,6 +194,10 @@ def main():
         runs, done, found = run(rig, expected, options.seed, options.campaigns, say=partial(print, file=sys.stderr))
     print(f"Seed {options.seed}: {len(runs)} campaigns, {found.events:,} events, {found.takeovers} takeovers.")
     print(f"{sum(each.plot in DEBATES for each in runs)} were debates, with {found.posts:,} posts in their ledgers.")
+    built = sum(each.plot in CREWS and bool(CREWS[each.plot].edits) for each in runs)
+    print(f"{built} were implementations, with {found.patches} versions of a patch. Chats had {found.replies} replies.")
+    restarts = f"{found.runner_deaths} runs died and {found.runner_halts} were halted"
+    print(f"Runners took {found.runner_turns} turns, in which {restarts}.")
     print(f"{done.total()} faults:", ", ".join(f"{kind.replace('_', ' ')} {done[kind]}" for kind in KINDS) + ".")
     print(f"{found.calls:,} calls were committed, and {found.repeated} were in flight and had to be repeated.")
     print(f"Of those, {found.on_waking} reached the provider only when a frozen worker woke.")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from moot.protocol.debate.secrecy import ORDERS
 from moot_services.standin import Say
-from tests.faults import debaters
+from tests.faults import crews, debaters
 from tests.faults.debaters import ADDS, DEBATES
 from tests.support import scripts
 from tests.support.scripts import answer, check, objection
@@ -40,7 +40,7 @@ class Step(NamedTuple):
 
     case: str
     phase: str
-    candidates: int  # how many the chair had written by then
+    candidates: int  # how many the chair had written by then; in a chat, the number of the message
     member: str
     replies: int
 
@@ -67,6 +67,10 @@ class Council:
             step = debaters.named(ask, case[0])
             self._note(ask, step, debaters.told(ask), bool(ask.tools), ORDERS in ask.system)
             return debaters.speak(case[1], step, ask)
+        if case[1] in crews.CREWS:
+            step = Step(case[0], *crews.named(ask), ask.model, ask.replies)
+            self._note(ask, step)
+            return crews.speak(case[1], step, ask)
         shown = re.search(r"chair's candidate plan of round (\d+)", ask.prompt)
         step = Step(case[0], scripts.phase(ask), int(shown[1]) if shown else 0, ask.model, ask.replies)
         self._note(ask, step)

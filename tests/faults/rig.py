@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -15,10 +16,11 @@ import redis
 
 from moot.client import Client
 from moot.settings import Settings
+from moot.store.setup import LOCAL_CALLER
 from moot_services.local import stack as local
 from moot_services.standin import StandIn
 from tests.faults.council import Council
-from tests.support import programs, stack
+from tests.support import programs, runners, stack
 
 ROOT = Path(__file__).parents[2]
 WORKER = (sys.executable, "-m", "moot_workers")
@@ -52,6 +54,8 @@ class Rig(stack.Moot):
     workers: list[Worker] = field(default_factory=list)
     numbers: itertools.count = field(default_factory=lambda: itertools.count(1))
     bubblewrap: str = ""
+    scratch: Path | None = None  # the workers' TMPDIR
+    plan_id: str | None = None  # of the plan that implementations follow
 
     def reset(self):
         """Ends all workers, and tells the service so at once."""
@@ -64,17 +68,20 @@ class Rig(stack.Moot):
         self.council.before_reply = lambda sent, ask: None
 
     def launch(self, command=WORKER, env=None, providers=stack.PROVIDERS, more=""):
-        """A worker with a home of its own, which serves these providers. `more` ends its config."""
+        """A worker with a home of its own, which serves the fake runner and these providers. `more` ends its config."""
         name = f"worker-{next(self.numbers)}"
         tables = zip(stack.PROVIDERS, stack.config(self.models.url).split("\n\n"), strict=True)
         config = "\n".join(table for provider, table in tables if provider in providers)
-        home = stack.write(self.home.parent / name, {"config.toml": config + more})
+        (home := self.home.parent / name).mkdir()
+        runner = runners.fake(home, self.models.url, name, f'owners = ["{LOCAL_CALLER.owner}"]')
+        (home / "config.toml").write_text(runner + config + more)
         variables = {
             "MOOT_HOME": str(home),
             "MOOT_DATABASE_URL": self.running.database_url,
             "MOOT_REDIS_URL": self.running.redis_url,
             "MOOT_BUBBLEWRAP": self.bubblewrap,
             "STAND_IN_KEY": name,
+            "TMPDIR": str(self.scratch),
         }
         with (home / "log").open("wb") as log:
             options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "cwd": ROOT, "umask": 0o022}
@@ -135,13 +142,16 @@ def is_dead(process):
 def rigged(folder):
     settings = Settings(home=folder / "home")
     programs.share(settings.home)
-    with StandIn(None, stack.MODELS, record=False) as models:
+    # The scratch folder is not in `folder`, whose path is too long for a socket's.
+    with StandIn(None, stack.MODELS, record=False) as models, tempfile.TemporaryDirectory(prefix="moot-") as scratch:
+        Path(scratch).chmod(0o711)
         settings.config_file.write_text(stack.config(models.url))
         try:
             running = local.up(settings, workers=0)
             with Client(running.url, running.token, patience=PATIENCE) as client:
                 rig = Rig(settings.home, running, client, models, stack.write(folder / "project", stack.FILES))
                 rig.bubblewrap = local.worker_environment(settings).get("MOOT_BUBBLEWRAP", "")
+                rig.scratch = Path(scratch)
                 rig.sql(REMEMBER_SANDBOXES)
                 rig.reset()
                 try:

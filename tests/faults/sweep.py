@@ -1,6 +1,6 @@
-"""Kills a worker just before, and just after, each commit of a small debate; and drops its connection at each.
+"""Kills a worker just before, and just after, each commit of a small campaign; and drops its connection at each.
 
-python -m tests.faults.sweep
+python -m tests.faults.sweep [--plot patched]
 """
 
 import argparse
@@ -33,16 +33,16 @@ def trap(rig, folder, traps, plot="agreed"):
     return runs, worker
 
 
-def debate_points(rig, folder):
-    (run,), _ = trap(rig, folder, [(None, None)], "brief")
+def points_of(rig, folder, plot="brief"):
+    (run,), _ = trap(rig, folder, [(None, None)], plot)
     rig.client.wait(run.id)
     rig.reset()
     return lines(folder / "passed")
 
 
-def spring(rig, folder, expected, traps):
+def spring(rig, folder, expected, traps, plot="brief"):
     """Returns how many sprang, and the audit. News can add a commit to a turn, so a debate may miss its point."""
-    runs, _ = trap(rig, folder, traps, "brief")
+    runs, _ = trap(rig, folder, traps, plot)
     ids = [run.id for run in runs]
 
     def over():
@@ -60,19 +60,20 @@ def spring(rig, folder, expected, traps):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--sides", nargs="+", choices=FATAL + SURVIVED, default=FATAL + SURVIVED)
-    sides = parser.parse_args().sides
+    parser.add_argument("--plot", choices=["brief", "patched", "broken", "penned"], default="brief")
+    options = parser.parse_args()
     folder, problems = Path(tempfile.mkdtemp(prefix="moot-sweep-")), 0
     print(f"Logs are in {folder}, which is removed if all goes well.", file=sys.stderr)
     with rigged(folder) as rig:
         rig.start(1)
-        expected = audit.undisturbed(rig, ["brief"])
+        expected = audit.undisturbed(rig, [options.plot])
         rig.reset()
-        points = debate_points(rig, folder)
+        points = points_of(rig, folder, options.plot)
         print(f"{len(points)} commit points.")
-        for side in sides:
+        for side in options.sides:
             for start in range(0, len(points), BATCH):
                 traps = [(point, side) for point in points[start : start + BATCH]]
-                sprung, found = spring(rig, folder, expected, traps)
+                sprung, found = spring(rig, folder, expected, traps, options.plot)
                 if side in SURVIVED and found.written_off:
                     found.problems.append(f"{found.written_off} calls were lost, though no worker was")
                 calls = f"{found.calls} calls committed, {found.repeated} repeated"

@@ -4,7 +4,7 @@ import pytest
 
 from tests.faults import audit
 from tests.faults.rig import until
-from tests.faults.sweep import debate_points, lines, spring, trap
+from tests.faults.sweep import points_of, lines, spring, trap
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +42,7 @@ def test_a_commit_that_went_in_unconfirmed_costs_no_call(rig, expected, points, 
 
 def test_a_debates_commit_that_went_in_unconfirmed_is_not_made_twice(rig, debated, tmp_path):
     """For a helper that claims, sends a message and reports. `python -m tests.faults.sweep` tries every point."""
-    points = [point for point in debate_points(rig, tmp_path) if point.startswith("helper")]
+    points = [point for point in points_of(rig, tmp_path) if point.startswith("helper")]
     sprung, found = spring(rig, tmp_path, debated, [(point, "unconfirmed") for point in points])
     assert sprung >= 6  # its claim to the turn, two reservations, and the tools, the answer and the end
     assert (found.problems, found.repeated, found.written_off) == ([], 0, 0)

@@ -46,7 +46,7 @@ class Faults:
 
     def __init__(self, rig, dice):
         self._rig, self._dice = rig, dice
-        self._workers = list(rig.start(WORKERS))
+        self._workers = list(rig.start(WORKERS, cold=True))
         self._thaws, self._stopped = {}, []
         self.absences, self.problems = [], []
         self._crashed = set()
@@ -123,7 +123,7 @@ class Faults:
 
     def _replace(self):
         place = self._dice.randrange(WORKERS)
-        worker, self._workers[place] = self._workers[place], self._rig.launch()
+        worker, self._workers[place] = self._workers[place], self._rig.launch(cold=True)
         return worker
 
     def tend(self):
@@ -132,7 +132,7 @@ class Faults:
             if worker.poll() is not None:
                 if self._rig.has_joined(worker):
                     self.problems.append(f"{worker.name} ended by itself; see {worker.log}")
-                self._workers[place] = self._rig.launch()
+                self._workers[place] = self._rig.launch(cold=True)
 
     def end(self):
         for thaw in self._thaws.values():

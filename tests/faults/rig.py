@@ -20,10 +20,11 @@ from moot.store.setup import LOCAL_CALLER
 from moot_services.local import stack as local
 from moot_services.standin import StandIn
 from tests.faults.council import Council
+from tests.faults.forked import Forked
 from tests.support import programs, runners, stack
 
 ROOT = Path(__file__).parents[2]
-WORKER = (sys.executable, "-m", "moot_workers")
+WORKER = (sys.executable, "-m", "moot_workers.__main__")
 PATIENCE = 120
 # So that a sandbox whose record was dropped too soon can still be looked for among the processes.
 REMEMBER_SANDBOXES = """
@@ -37,21 +38,14 @@ def until(condition, what, seconds=PATIENCE):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(0.1)
     return found
-
-
-class Worker(subprocess.Popen):
-    """Its name is also its provider key, so the stand-in knows who sent each call."""
-
-    name: str
-    log: Path
 
 
 @dataclass
 class Rig(stack.Moot):
     council: Council = field(default_factory=Council)
-    workers: list[Worker] = field(default_factory=list)
+    workers: list = field(default_factory=list)
     numbers: itertools.count = field(default_factory=lambda: itertools.count(1))
     bubblewrap: str = ""
     scratch: Path | None = None  # the workers' TMPDIR
@@ -67,8 +61,11 @@ class Rig(stack.Moot):
         self.models.script = self.council
         self.council.before_reply = lambda sent, ask: None
 
-    def launch(self, command=WORKER, env=None, providers=stack.PROVIDERS, more=""):
-        """A worker with a home of its own, which serves the fake runner and these providers. `more` ends its config."""
+    def launch(self, command=WORKER, env=None, providers=stack.PROVIDERS, more="", cold=False):
+        """A worker with a home of its own, which serves the fake runner and these providers. `more` ends its config.
+
+        Its name is also its key, so the stand-in knows who sent each call. A `cold` one loads everything itself.
+        """
         name = f"worker-{next(self.numbers)}"
         tables = zip(stack.PROVIDERS, stack.config(self.models.url).split("\n\n"), strict=True)
         config = "\n".join(table for provider, table in tables if provider in providers)
@@ -83,9 +80,13 @@ class Rig(stack.Moot):
             "STAND_IN_KEY": name,
             "TMPDIR": str(self.scratch),
         }
+        env = os.environ | variables | (env or {})
         with (home / "log").open("wb") as log:
             options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "cwd": ROOT, "umask": 0o022}
-            worker = Worker(command, env=os.environ | variables | (env or {}), **options)
+            if cold or command[0] != sys.executable:
+                worker = subprocess.Popen(command, env=env, **options)
+            else:
+                worker = Forked(command[2], command[3:], env, home / "log")
         worker.name, worker.log = name, home / "log"
         self.workers.append(worker)
         return worker
@@ -99,8 +100,8 @@ class Rig(stack.Moot):
             assert worker.poll() is None, worker.log.read_text()
         return workers
 
-    def start(self, count):
-        return self.joined(*[self.launch() for _ in range(count)])
+    def start(self, count, cold=False):
+        return self.joined(*[self.launch(cold=cold) for _ in range(count)])
 
     def pid(self, part):
         text = (self.home / "stack" / f"{part}.pid").read_text()

@@ -4,7 +4,7 @@ import pytest
 
 from tests.faults import audit
 from tests.faults.rig import until
-from tests.faults.sweep import points_of, lines, spring, trap
+from tests.faults.sweep import lines, points_of, spring, trap
 
 
 @pytest.fixture(scope="module")

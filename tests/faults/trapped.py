@@ -22,7 +22,7 @@ import psycopg
 
 from moot.engine import advance
 from moot.store import campaigns, database
-from moot_workers.__main__ import main
+from moot_workers import __main__ as program
 from moot_workers.recovery.sweeper import Sweeper
 from moot_workers.turn import loop
 from moot_workers.worker import Worker
@@ -98,10 +98,14 @@ def no_sweep(sweeper):
     """It would send the tasks that a trapped thread has not, which a dead worker cannot."""
 
 
-if __name__ == "__main__":
+def main():
     psycopg.Cursor.execute, psycopg.Connection.commit = execute, commit
     loop.take = naming(loop.take, turn_name)
     advance.run = naming(advance.run, lambda runtime, cause: "advance")
     if all(side in (*FATAL, None) for _, side in PLAN.values()):
         Worker.__init__, Sweeper.sweep = roomy, no_sweep
+    program.main()
+
+
+if __name__ == "__main__":
     main()

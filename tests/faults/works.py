@@ -107,7 +107,9 @@ def turns(rig, campaign):
 def runs(rig, turn_id, notes, sends, found):
     """The runs of a runner's turn, as the stand-in saw them, the journal has them and the record tells of them."""
     steps = [body for (body,) in rig.sql(JOURNAL, turn_id)]
-    kinds = ["answer" if step.get("stop") == "done" else "crash" if step.get("died") else step["kind"] for step in steps]
+    kinds = [
+        "answer" if step.get("stop") == "done" else "crash" if step.get("died") else step["kind"] for step in steps
+    ]
     seen, begun, ended = sum(not sent.step.replies for sent in sends), kinds.count("opening"), kinds.count("exited")
     restarts = [match for note in notes if (match := RESTARTED.match(note))]
     deaths = sum(int(match[1] or 0) for match in restarts)

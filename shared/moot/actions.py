@@ -67,7 +67,7 @@ class Say(Strict):
     """Guidance for the rest of a debate. It is not a vote."""
 
     type: Literal["say"] = "say"
-    text: Text = Field(max_length=MAX_GUIDANCE)
+    text: Text = Field(description=f"Up to {MAX_GUIDANCE:,} characters.")
     member: Name | None = Field(default=None, description="A member or a helper; everyone by default.")
 
 

@@ -29,6 +29,8 @@ def test_guidance_comes_before_the_next_call_and_stands_to_the_end(moot):
         gate.reached()
     with pytest.raises(BadInput, match="did you mean 'reader'"):
         moot.client.act(campaign.id, actions.Say(text="Hello.", member="raeder"))
+    with pytest.raises(BadInput, match="shorten it to 20,000"):
+        moot.client.act(campaign.id, actions.Say(text="x" * 20_001))
     for member, text in (("READER", "Read slowly."), ("chat:cy", "Mind the cost.")):
         moot.client.act(campaign.id, actions.Say(text=text, member=member))
     gates["Birch"].open()

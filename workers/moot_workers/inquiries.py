@@ -1,4 +1,4 @@
-"""Answers the API's inquiries: seat this council, or say what this worker can do."""
+"""Answers the API's inquiries: seat this council, try this project's tests, or say what this worker can do."""
 
 import logging
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +11,7 @@ from moot.protocol.identity import identity
 from moot.seating import ProviderReport, Survey
 from moot.store import fleet
 from moot_workers import providers, seating
+from moot_workers.environments import trial
 from moot_workers.providers.types import ProviderError
 from moot_workers.runners import seating as runners
 from moot_workers.tools import commands
@@ -38,6 +39,9 @@ def _respond(worker: Worker, inquiry: Inquiry) -> Response:
     try:
         if inquiry.spec:
             return seating.check(worker, inquiry, inquiry.spec)
+        if inquiry.trial:
+            worker.reload()
+            return Response(readiness=trial.readiness(worker, *inquiry.trial))
         return Response(survey=_survey(worker, inquiry.owner))
     except MootError as error:
         return Response(refusal=str(error))

@@ -2,14 +2,19 @@
 
 import shutil
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal, NoReturn
 
 import typer
 
+from moot.client import Client
 from moot.errors import MootError
+from moot.settings import Settings
 from moot.shapes import Shape
 from moot.text import count
-from moot_services.cli import exits, launching, output, service
+from moot_services.cli import exits, launching, notebook, output, service
+
+PROJECT_SIGNS = ("pyproject.toml", "setup.py", "requirements*.txt", "Pipfile", "package.json", ".git")
 
 
 class Item(Shape):
@@ -22,10 +27,10 @@ class Diagnosis(Shape):
     items: tuple[Item, ...]
 
 
-def run(*, json: bool) -> NoReturn:
+def run(repo: Path | None, *, json: bool) -> NoReturn:
     items: list[Item] = []
     try:
-        items.extend(_examine())  # keeps what was found before an error
+        items.extend(_examine(repo))  # keeps what was found before an error
     except MootError as error:
         items.append(Item(status="problem", subject="service", detail=str(error)))
     lines = (f"{item.status:8} {item.subject:12} " + item.detail.replace("\n", "\n" + " " * 22) for item in items)
@@ -37,7 +42,7 @@ def _verdict(subject: str, found: str | None, problem: str | None) -> Item:
     return Item(status="ok" if found else "problem", subject=subject, detail=found or problem or "")
 
 
-def _examine() -> Iterator[Item]:
+def _examine(repo: Path | None) -> Iterator[Item]:
     yield _verdict("git", shutil.which("git"), "it is not on PATH, and snapshots need it; install it")
     client = service.connect("start")
     health = client.health()
@@ -65,3 +70,30 @@ def _examine() -> Iterator[Item]:
         yield _verdict("council", ", ".join(survey.proposal), None)
     else:
         yield Item(status="absent", subject="council", detail=launching.no_council(survey))
+    here = Path.cwd()
+    if survey.sandbox and (repo or (here != Path.home() and any(any(here.glob(sign)) for sign in PROJECT_SIGNS))):
+        if repo or not Settings().url:
+            yield from _project(client, repo or here)
+        else:
+            yield Item(status="absent", subject="tests", detail=f"--repo . uploads it to {client.url} and tries them")
+
+
+def _project(client: Client, root: Path) -> Iterator[Item]:
+    try:
+        snapshot = client.upload(notebook.Source.of(root, None, None, None).seal())
+        if (found := client.trial(snapshot)).building:
+            output.say("Still installing the project's packages. This happens once.")
+        while found.building:
+            found = client.trial(snapshot)
+    except MootError as error:
+        yield _verdict("project", None, str(error))
+        return
+    if found.environment or not found.problems:
+        yield _verdict("environment", found.environment or "none is needed", None)
+    for problem in found.problems:
+        yield _verdict("environment", None, problem)
+    for start in found.tests:
+        detail = f"`{start.command}` {'starts' if start.started else 'does not start'}: {start.detail}"
+        yield Item(status="ok" if start.started else "problem", subject="tests", detail=detail)
+    if not found.tests:
+        yield Item(status="absent", subject="tests", detail="no Python tests, and no test script in a package.json")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from moot import routing
 from moot.engine.dispatch import Dispatcher
 from moot.engine.runtime import Runtime
+from moot.environments import Readiness
 from moot.errors import BadInput, Unavailable
 from moot.models import Profile
 from moot.seating import CostRange, Seat, Survey
@@ -25,6 +26,7 @@ class Inquiry(Shape):
     spec: Spec | None = None  # with none, it asks for a survey of the worker
     members: tuple[int, ...] = ()  # those of the spec that this worker should check
     for_campaign: bool = False  # its batch is a campaign that waits for the answer
+    trial: tuple[str, str] | None = None  # an owner and a snapshot: whether that project's tests start
 
 
 class Priced(Shape):
@@ -45,6 +47,7 @@ class Response(Shape):
     sandbox: str | None = None
     sandbox_problem: str | None = None  # for a debate, which may do without one
     survey: Survey | None = None
+    readiness: Readiness | None = None
     refusal: str | None = None
 
 
@@ -82,9 +85,16 @@ def ask(runtime: Runtime, post: Callable[[Sql, str], None]) -> list[Response] | 
 
 
 def survey(runtime: Runtime, owner: str) -> Survey | None:
-    """Of any one worker."""
-    question = Inquiry(owner=owner).model_dump_json()
+    return _of_any_worker(runtime, Inquiry(owner=owner)).survey
+
+
+def readiness(runtime: Runtime, owner: str, snapshot: str) -> Readiness | None:
+    return _of_any_worker(runtime, Inquiry(trial=(owner, snapshot))).readiness
+
+
+def _of_any_worker(runtime: Runtime, inquiry: Inquiry) -> Response:
+    question = inquiry.model_dump_json()
     responses = ask(runtime, lambda sql, batch: fleet.add_inquiry(sql, batch, 0, routing.CONTROL, question))
     if responses and responses[0].refusal:
         raise BadInput(responses[0].refusal)
-    return responses[0].survey if responses else None
+    return responses[0] if responses else Response()

@@ -14,7 +14,10 @@ Grade = Literal["confirmed", "inspected", "asserted", "blocked", "contradicted"]
 
 MIN_QUOTE = 8
 CANNOT_START = (126, 127)  # the shell's codes for a program that it cannot find or execute
-_MISSING = re.compile(r"sh: (?:(?:line )?\d+: )?(\S{1,80}): (?:command )?not found|: No module named '?(\w+)")
+_MISSING = re.compile(
+    r"sh: (?:(?:line )?\d+: )?(\S{1,80}): (?:command )?not found|: No module named '?(\w+)"
+    r"|Cannot find (?:module|package) '((?:@[\w.-]{1,80}/)?\w[\w.-]{0,80})"
+)
 
 
 class Run(Shape):
@@ -67,16 +70,32 @@ def flaw(check: Check) -> str | None:
     return None
 
 
-def observe(check: Check, exit_code: int | None, output: str, cap: str | None, own: Container[str] = ()) -> Run:
-    """`own` holds the names of the project's modules, whose absence would be news about the project."""
+def missing(output: str) -> list[str]:
+    """The programs and packages that a command says it could not find."""
+    return list(dict.fromkeys("".join(names) for names in _MISSING.findall(output)))
+
+
+def observe(
+    check: Check,
+    exit_code: int | None,
+    output: str,
+    cap: str | None,
+    own: Container[str] = (),
+    lacking: str | None = None,
+) -> Run:
+    """`own` holds the names of the project's modules, whose absence would be news about the project.
+
+    `lacking` is why the project's packages were not all installed.
+    """
     matched = cap is None and exit_code == check.exit_code and check.output_contains in output
     trouble = None
     if cap:
         trouble = f"it hit the sandbox's {cap} cap"
     elif exit_code in CANNOT_START and not matched:
-        trouble = f"its command could not start (exit {exit_code})"
-    elif not matched and (missing := _MISSING.search(output)) and (name := missing[1] or missing[2]) not in own:
-        trouble = f"the sandbox has no {name}; a toolchain or an image can provide it"
+        trouble = f"its command could not start (exit {exit_code})" + (f"; {lacking}" if lacking else "")
+    elif not matched and (names := missing(output)) and names[0] not in own:
+        why = lacking or "the project's dependency files, a toolchain or an image can provide it"
+        trouble = f"the sandbox has no {names[0]}; {why}"
     return Run(exit_code=exit_code, output=output, matched=matched, trouble=trouble)
 
 

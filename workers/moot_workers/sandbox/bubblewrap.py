@@ -81,7 +81,9 @@ class Bubblewrap:
         return said.strip()
 
     def describe(self, environment: Environment, limits: SandboxConfig) -> str:
-        described = f"{self.check()}, Python {(_layout(environment).python or own_python()).version}"
+        described = (
+            f"{self.check()}, Python {(_layout(environment).python or environment.python or own_python()).version}"
+        )
         if environment.toolchain:
             self._try("python -c ''", environment)
         return ", ".join([described, *(f"toolchain {folder}" for folder in environment.toolchain)])
@@ -210,8 +212,8 @@ class Bubblewrap:
 def _layout(environment: Environment) -> Layout:
     if environment.image:
         raise SandboxError(f"The image {environment.image} needs Docker. Start Docker, or use a toolchain instead.")
-    layout = lay_out(environment.toolchain)
-    layout.use_host_python(layout.python or own_python())
+    layout = lay_out(environment.toolchain, environment.packages)
+    layout.use_host_python(layout.python or environment.python or own_python())
     layout.files |= {f"/moot/etc/{name}": File(text.encode()) for name, text in OWN_SETTINGS.items()}
     return layout
 

@@ -20,8 +20,8 @@ from docker.utils.socket import STDOUT, frames_iter
 
 from moot.config import SandboxConfig
 from moot_workers.sandbox.session import MB, OWN_TASKS, SCRATCH, TICK_SECONDS, VARIABLES, Session
-from moot_workers.sandbox.toolchain import Layout, Python, in_system, lay_out
-from moot_workers.sandbox.types import Cap, Environment, File, Job, Outcome, SandboxError
+from moot_workers.sandbox.toolchain import Layout, in_system, lay_out
+from moot_workers.sandbox.types import Cap, Environment, File, Job, Outcome, Python, SandboxError
 
 LABEL = "moot.sandbox"
 NOBODY = 65534
@@ -89,7 +89,7 @@ class Docker:
                     _remove(client, container["Id"])
 
     def _prepare(self, environment: Environment, limits: SandboxConfig) -> tuple[Image, Layout]:
-        layout, name = lay_out(environment.toolchain), environment.image or limits.image
+        layout, name = lay_out(environment.toolchain, environment.packages), environment.image or limits.image
         if layout.python and not environment.image and "image" not in limits.model_fields_set:
             name = f"python:{layout.python.version}-slim"
         image = self._image(name)
@@ -110,7 +110,7 @@ class Docker:
         elif python:
             wrapper = File(f'#!/bin/sh\nexec {shlex.quote(python.command)} "$@"\n'.encode(), "executable")
             layout.files |= {"/moot/bin/python": wrapper, "/moot/bin/python3": wrapper}
-            layout.hooks[f"{python.library}/sitecustomize/__init__.py"] = False
+            layout.hooks[f"{python.library}/sitecustomize/__init__.py"] = bool(layout.built_sites)
         return image, layout
 
     def _image(self, name: str) -> Image:

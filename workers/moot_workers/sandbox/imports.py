@@ -25,8 +25,9 @@ def guard(tree: Tree, layout: Layout) -> dict[str, File]:
     """The files that put `guard.py` into each Python of the sandbox."""
     roots, modules = _project(tree, tuple(_editable_folders(layout)))
     hooks = {"/moot/python/sitecustomize.py": False, **layout.hooks}  # the first is on PYTHONPATH
+    sites = [*layout.sites, *layout.built_sites]
     return {
-        place: File(f"{GUARD}\n\ninstall({roots!a}, {modules!a}, {[*layout.sites] if adds else []!a})\n".encode())
+        place: File(f"{GUARD}\n\ninstall({roots!a}, {modules!a}, {sites if adds else []!a})\n".encode())
         for place, adds in hooks.items()
     }
 

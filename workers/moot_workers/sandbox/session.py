@@ -81,8 +81,19 @@ class Session:
         self.ended: float | None = None
         self._output, self._preamble = bytearray(), bytearray()
         self._facts: dict[str, int] = {}
+        self._written = 0
+        self._borrowed = {path: link for path, link in layout.borrowed.items() if self._is_free(path)}
         self._doors: doors.Doors | None = None
         self._failure: Exception | None = None  # of the job's `on_output`
+
+    def _is_free(self, path: str) -> bool:
+        """Whether its folder is there, and neither the project nor the changes have anything in its place."""
+        changes, kinds = self.job.changes, self.tree.kinds
+        return (
+            path not in kinds
+            and not any(f"{changed}/".startswith(f"{path}/") for changed in changes)
+            and all(kinds.get(parent) == "folder" and parent not in changes for parent in workspace.parents(path))
+        )
 
     def __enter__(self) -> Self:
         with ExitStack() as files:
@@ -91,6 +102,7 @@ class Session:
                 self._saved = files.enter_context(tempfile.SpooledTemporaryFile(8 * MB))
                 extras = {VARIABLES["HOME"]: workspace.FOLDER, **self.layout.files}
                 extras |= imports.guard(self.project, self.layout) | _own_files(self.job)
+                extras |= {f"/work/{path}": link for path, link in self._borrowed.items()}
                 self.own_room = MB + sum(len(file.content) + 4096 for file in extras.values())  # for /moot
                 workspace.pack(self.input, self.tree, self.job.changes, extras, copy=not self.overlay)
                 if self.job.doors:
@@ -120,8 +132,10 @@ class Session:
         return ["/bin/sh", "-c", SUPERVISOR, job.name, command, *limits, keep, path, ports]
 
     def on_output(self, data: bytes) -> None:
-        room = self.job.limits.output_kb * 1024 - len(self._output)
-        self._output += data[:room]
+        room = self.job.limits.output_kb * 1024 - self._written
+        self._written += min(len(data), room)
+        if self.job.keep_output:
+            self._output += data[:room]
         if len(data) > room:
             self.cap = self.cap or "output"
         if self.job.on_output and room and not self._failure:
@@ -183,6 +197,7 @@ class Session:
         if self.job.keep_changes and cap is None and self._is_saved():
             try:
                 changes, left_out = workspace.unpack(self._saved, self.tree, self.job.changes, self.disk)
+                changes = {path: file for path, file in changes.items() if not file or file != self._borrowed.get(path)}
             except workspace.TooLarge:
                 cap = "disk"
             except (tarfile.TarError, LookupError, ValueError, OverflowError, MemoryError, RecursionError):

@@ -10,18 +10,12 @@ import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from moot_workers.sandbox.types import File, SandboxError
+from moot_workers.sandbox.types import File, Packages, Python, SandboxError
 
 # The parts of an installation that hold programs. The rest may hold settings, with credentials in them.
 PROGRAM_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "include", "share")
 SYSTEM = tuple(Path(prefix, name) for prefix in ("/", "/usr", "/usr/local") for name in PROGRAM_FOLDERS)
-OWN_FOLDERS = ("/work", "/moot", "/toolchain", "/proc", "/dev")
-
-
-@dataclass(frozen=True)
-class Python:
-    executable: Path
-    version: str  # such as "3.12"
+OWN_FOLDERS = ("/work", "/moot", "/toolchain", "/environment", "/proc", "/dev")
 
 
 @dataclass
@@ -33,6 +27,20 @@ class Layout:
     sites: dict[str, Path] = field(default_factory=dict)  # the toolchain's `site-packages`, by their place
     hooks: dict[str, bool] = field(default_factory=dict)  # places for the import guard; True if it adds `sites`
     python: Python | None = None  # on the host, when the toolchain has one
+    built_sites: list[str] = field(default_factory=list)  # like `sites`, but never read on the host
+    borrowed: dict[str, File] = field(default_factory=dict)  # links in the workspace that are none of its changes
+
+    def add_packages(self, packages: Packages) -> None:
+        place = f"/environment/{packages.language}"
+        self.mounts[place] = packages.folder
+        if packages.language == "python":
+            self.built_sites.append(place)
+            self.path.append(f"{place}/bin")
+        for project in packages.projects:
+            modules = f"{project}/node_modules".lstrip("/")
+            self.borrowed[modules] = File(os.fsencode(f"{place}/{modules}"), "link")
+        if "" in packages.projects:
+            self.path.append(f"{place}/node_modules/.bin")
 
     def link(self, place: str, target: str | Path) -> None:
         self.files[place] = File(os.fsencode(target), "link")
@@ -72,9 +80,11 @@ def own_python() -> Python:
     return Python(_interpreter(Path(sys.base_prefix, "bin"), version) or Path(sys.executable).resolve(), version)
 
 
-def lay_out(toolchain: tuple[Path, ...]) -> Layout:
+def lay_out(toolchain: tuple[Path, ...], built: tuple[Packages, ...] = ()) -> Layout:
     """The backend then chooses the interpreter, with `use_python` or `use_host_python`."""
     layout = Layout()
+    for packages in built:
+        layout.add_packages(packages)
     for number, given in enumerate(toolchain):
         try:
             folder = _checked(given)

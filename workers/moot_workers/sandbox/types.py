@@ -21,11 +21,28 @@ Changes = Mapping[str, File | None]
 
 
 @dataclass(frozen=True)
+class Python:
+    executable: Path
+    version: str  # such as "3.12"
+
+
+@dataclass(frozen=True)
+class Packages:
+    """A toolchain folder that a sandbox filled. It is mounted whole, and the host opens nothing inside it."""
+
+    language: Literal["python", "node"]
+    folder: Path
+    projects: tuple[str, ...] = ()  # the project's folders that it has a node_modules for
+
+
+@dataclass(frozen=True)
 class Environment:
     """What a command finds around the project."""
 
     image: str | None = None
     toolchain: tuple[Path, ...] = ()  # host folders, read-only
+    packages: tuple[Packages, ...] = ()
+    python: Python | None = None  # for bubblewrap, in place of Moot's own
 
 
 @dataclass(frozen=True)
@@ -44,6 +61,7 @@ class Job:
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)  # on no command line; they override ours
     extras: Mapping[str, File] = field(default_factory=dict, repr=False)  # by absolute path, in scratch space or /moot
     on_output: Callable[[bytes], None] | None = None  # as it comes, up to the cap. Must not block; may be on any thread
+    keep_output: bool = True  # or only `on_output` gets it
 
 
 Cap = Literal["time", "memory", "processes", "disk", "output"]
@@ -57,6 +75,7 @@ class Outcome:
     seconds: float
     changes: Changes | None = None  # since the snapshot, `Job.changes` included; None if not asked for or not saved
     left_out: tuple[str, ...] = ()  # what `changes` cannot hold: pipes, sockets and names that are not UTF-8
+    lacking: str | None = None  # why the project's packages were not all there
 
 
 class SandboxError(MootError):

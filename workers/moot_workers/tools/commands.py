@@ -1,12 +1,15 @@
 """Runs commands for a turn, each in a sandbox that is on record from before it starts until it is proven gone."""
 
+import itertools
 import os
+import shlex
 import threading
+import time
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 
 from moot import spec
@@ -18,15 +21,17 @@ from moot.snapshot.manifest import digest
 from moot.store import fleet
 from moot.store.turns import Lease
 from moot_workers import sandbox
+from moot_workers.environments.building import Builder, Built, needs
 from moot_workers.providers.types import Cancelled
 from moot_workers.sandbox.types import Backend, Changes, Environment, File, Job, Outcome
 from moot_workers.tools.project import Project
 from moot_workers.worker import Worker
 
 HOST_FOLDERS = [Path(name) for name in ("/usr/bin", "/usr/lib", "/usr/share", "/usr/local/bin", "/usr/local/lib")]
+TURNED_OFF = "the operator has turned off the installing of a project's packages ([environments] in config.toml)"
 
 
-def _select(worker: Worker, asked: spec.Sandbox) -> tuple[Backend, Environment]:
+def select(worker: Worker, asked: spec.Sandbox) -> tuple[Backend, Environment]:
     toolchains = worker.config.toolchains
     if asked.toolchain and asked.toolchain not in toolchains:
         raise BadInput(
@@ -39,13 +44,32 @@ def _select(worker: Worker, asked: spec.Sandbox) -> tuple[Backend, Environment]:
 
 
 def describe(worker: Worker, asked: spec.Sandbox) -> str:
-    backend, environment = _select(worker, asked)
+    backend, environment = select(worker, asked)
     return backend.describe(environment, worker.config.sandbox)
+
+
+def run_recorded(worker: Worker, backend: Backend, turn_id: str | None, job: Job, *, hold_slot: bool = True) -> Outcome:
+    with worker.sandbox_slots if hold_slot else nullcontext():
+        with worker.runtime.database.begin() as sql:
+            fleet.add_sandbox(sql, job.name, worker.host, backend.name, worker.id, turn_id or "")
+        outcome = backend.run(job)  # if this raises, the record stays for the sweeper
+        with worker.runtime.database.begin() as sql:
+            fleet.drop_sandbox(sql, job.name)
+    return outcome
+
+
+def in_folder(folder: str, command: str) -> str:
+    return f"cd {shlex.quote(f'./{folder}')} && {command}" if folder else command
 
 
 def _last_change(folder: Path) -> int:
     paths = (f"{parent}/{name}" for parent, folders, files in os.walk(folder) for name in (".", *files))
     return max((os.lstat(path).st_ctime_ns for path in paths if os.path.lexists(path)), default=0)
+
+
+@lru_cache(maxsize=1024)
+def _tellings(campaign_id: str, problems: tuple[str, ...]) -> Iterator[int]:
+    return itertools.count()
 
 
 def check_files(check: Check) -> Changes:
@@ -60,13 +84,51 @@ class Commands:
     cancelled: threading.Event
 
     @cached_property
+    def built(self) -> Built:
+        """The project's own packages, which the first command that needs them waits for."""
+        worker, asked = self.worker, self.lease.summons.sandbox
+        if asked.toolchain or asked.image or not self.project.entries:
+            return Built()
+        if not worker.config.environments.enabled:
+            return Built(problems=(TURNED_OFF,) if needs(self.project).anything else ())
+        backend, began = select(worker, asked)[0], time.monotonic()
+        languages: list[str] = []
+
+        def on_start(language: str) -> None:
+            if language not in languages:
+                languages.append(language)
+                self._tell("environment.building", language=language)
+
+        run = partial(run_recorded, worker, backend, self.lease.turn_id)
+        built = Builder(worker, self.lease.owner, self.project, backend, run, self.cancelled, on_start).get()
+        # A campaign that finds a flawed build in the cache hears of it too, once.
+        if (built.problems and next(_tellings(self.lease.campaign_id, built.problems)) == 0) or languages:
+            seconds = round(time.monotonic() - began, 1)
+            self._tell("environment.built", packages=built.names, problems=built.problems, seconds=seconds)
+        return built
+
+    def _tell(self, kind: str, **data: object) -> None:
+        with self.worker.runtime.fenced(self.lease) as locked:
+            locked.emit(kind, **data)
+
+    @property
+    def lacking(self) -> str | None:
+        return "; ".join(self.built.problems) or None
+
+    def _surroundings(self) -> tuple[Backend, Environment]:
+        backend, environment = select(self.worker, self.lease.summons.sandbox)
+        return backend, self.built.environment if self.built.names else environment
+
+    @cached_property
     def environment(self) -> str:
-        return describe(self.worker, self.lease.summons.sandbox)
+        backend, environment = self._surroundings()
+        described = ", ".join([backend.describe(environment, self.worker.config.sandbox), *self.built.names])
+        return f"{described}; {self.lacking}" if self.lacking else described
 
     @cached_property
     def fingerprint(self) -> str:
         """Changes with whatever a command could meet: the image or the host's programs, the toolchain and the caps."""
-        backend, environment = _select(self.worker, self.lease.summons.sandbox)
+        backend, environment = self._surroundings()
         marks: list[object] = [self.environment, self.worker.config.sandbox, *map(_last_change, environment.toolchain)]
         if backend.name != "docker":
             marks += [self.worker.host, *(folder.stat().st_ctime_ns for folder in HOST_FOLDERS if folder.exists())]
@@ -91,8 +153,7 @@ class Commands:
 
         Make `limits` with `worker.config.sandbox.model_copy(update=...)`, which keeps the operator's image.
         """
-        worker, database = self.worker, self.worker.runtime.database
-        backend, environment = _select(worker, self.lease.summons.sandbox)
+        worker, (backend, environment) = self.worker, self._surroundings()
         job = Job(
             name=f"moot-{uuid.uuid4().hex[:20]}",
             command=command,
@@ -108,12 +169,7 @@ class Commands:
             extras=extras or {},
             on_output=on_output,
         )
-        with worker.sandbox_slots if hold_slot else nullcontext():
-            with database.begin() as sql:
-                fleet.add_sandbox(sql, job.name, worker.host, backend.name, worker.id, self.lease.turn_id)
-            outcome = backend.run(job)  # if this raises, the record stays for the sweeper
-            with database.begin() as sql:
-                fleet.drop_sandbox(sql, job.name)
+        outcome = run_recorded(worker, backend, self.lease.turn_id, job, hold_slot=hold_slot)
         if self.cancelled.is_set():
             raise Cancelled("the turn was stopped")
-        return outcome
+        return replace(outcome, lacking=self.lacking)

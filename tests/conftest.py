@@ -12,6 +12,7 @@ for name in [name for name in os.environ if OUTSIDE.fullmatch(name)]:
 os.environ["DOCKER_HOST"] = "unix:///dev/null/no-engine.sock"
 os.environ["CLAUDE_CONFIG_DIR"] = os.environ["CODEX_HOME"] = "/dev/null/no-login"
 os.environ["OLLAMA_HOST"] = "127.0.0.1:0"
+os.environ["MOOT_ENVIRONMENTS"] = "off"  # a test that wants one turns them on, with an index of its own
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -16,6 +16,7 @@ from moot.actions import Action
 from moot.chat import Chat, Chats, Exchange, Message, Piece
 from moot.councils import Council, Councils, NewCouncil, council_name
 from moot.document import Campaign, Event, Health, Listed, Page
+from moot.environments import Readiness, Trial
 from moot.errors import BadInput, Conflict, NotFound, Stale, Unavailable
 from moot.files import validated
 from moot.knowledge import Entry, Matches
@@ -83,6 +84,10 @@ class Client:
 
     def survey(self) -> Survey:
         return self._request(Survey, "/v1/survey")
+
+    def trial(self, snapshot: str) -> Readiness:
+        """Builds the project's environment and starts its tests. Ask again while the answer is `building`."""
+        return self._request(Readiness, "/v1/trials", Trial(snapshot=snapshot))
 
     def seat(self, spec: Spec) -> Seating:
         """Checks the members and the sandbox, and spends nothing."""

@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
 
 from moot import runners as runner_settings
+from moot.environments import EnvironmentsConfig
 from moot.fields import AnyCase, BaseUrl, OneOrMore, VariableName
 from moot.files import read_toml, validated
 from moot.models import Api, Price
@@ -151,6 +152,7 @@ class OperatorConfig(Strict):
     runners: runner_settings.Runners = Field(default_factory=dict)
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
     toolchains: dict[str, tuple[Path, ...]] = Field(default_factory=dict)
+    environments: EnvironmentsConfig = Field(default_factory=EnvironmentsConfig)
     web: WebConfig = Field(default_factory=WebConfig)
     tools: ToolsConfig = Field(default_factory=ToolsConfig)
 

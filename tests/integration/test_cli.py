@@ -52,7 +52,7 @@ def test_an_exclude_works_as_in_gitignore_and_a_misspelt_one_is_refused(moot):
     write(moot.project, {"node_modules/x/index.js": "x", "UV.lock": "x"})
     done = moot.cli(*PLAN, "--exclude=/docs", "--exclude=*.LOCK", "--exclude=*.tmp", "--dry-run")
     assert [line for line in done.stdout.splitlines() if line.startswith("upload")] == ["upload    calc.py"]
-    assert "*.tmp matches nothing" in done.stderr and "see --toolchain" in done.stdout
+    assert "*.tmp matches nothing" in done.stderr and "installed packages stay here" in done.stdout
     misspelt = moot.cli(*PLAN, "--exclude=calc.pyy")
     assert misspelt.returncode == 2 and "did you mean 'calc.py'" in misspelt.stderr
 

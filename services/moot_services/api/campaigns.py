@@ -13,6 +13,7 @@ from moot.bus.follow import Stored, follow
 from moot.document import Campaign, Page
 from moot.engine import decisions, documents, inquiries, seating, submit
 from moot.engine.runtime import Runtime
+from moot.environments import Readiness, Trial
 from moot.errors import NotFound, Stale, Unavailable
 from moot.protocol.record import ACTIVE
 from moot.seating import Seating, Survey
@@ -40,6 +41,16 @@ def _document(runtime: Runtime, owner: str, campaign_id: str) -> Campaign:
 def survey(runtime: Service, caller: Caller) -> Survey:
     """A worker's providers, their models and its sandbox, with a council that could be seated."""
     if found := inquiries.survey(runtime, caller.owner):
+        return found
+    raise Unavailable("no worker is running and free; start one with `moot worker` or `moot up`")
+
+
+@router.post("/trials")
+def trial(asked: Trial, runtime: Service, caller: Caller) -> Readiness:
+    """Builds a project's environment and says whether its tests start. Ask again while it is `building`."""
+    with runtime.database.begin() as sql:
+        snapshots.overview(sql, caller.owner, asked.snapshot)
+    if found := inquiries.readiness(runtime, caller.owner, asked.snapshot):
         return found
     raise Unavailable("no worker is running and free; start one with `moot worker` or `moot up`")
 

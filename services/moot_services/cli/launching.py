@@ -198,9 +198,7 @@ def describe(spec: Spec, seating: Seating | None, project: Overview | None) -> l
         rows += [("login", f"{each.login} on {each.host} ({each.id})") for each in logins]
         rows += [("note", note) for note in seating.notes]
         if project and seating.bare and any(item.path in INSTALLED for item in project.omitted):
-            rows.append(
-                ("note", "the sandbox lacks this project's installed packages; see --toolchain to run its tests")
-            )
+            rows.append(("note", "your installed packages stay here; `moot doctor` shows what the sandbox gets"))
     return [f"  {label:8} {text}" for label, text in rows]
 
 

@@ -63,11 +63,14 @@ def env() -> None:
 
 
 @commands.command()
-def doctor(json: Json = False) -> None:
-    """Check the service, the providers and the sandbox. Spends nothing."""
+def doctor(
+    repo: Annotated[Path | None, typer.Option(metavar="DIR", help="The project; this folder, if it is one.")] = None,
+    json: Json = False,
+) -> None:
+    """Check the service, the providers, the sandbox, and whether a project's tests start. Spends nothing."""
     from moot_services.cli import diagnosis
 
-    diagnosis.run(json=json)
+    diagnosis.run(repo, json=json)
 
 
 def _become(module: str, *arguments: str, postgres: bool = True) -> NoReturn:

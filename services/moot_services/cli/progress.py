@@ -112,6 +112,13 @@ class Progress:
                 self._say("test", f"{data['id']} {result} [$ {one_line(data['command'], 80)}]")
             case "test.fault":
                 self._say("test", f"not ready: {data['text']}", "red")
+            case "environment.building":
+                self._say("packages", f"installing the project's {data['language']} packages, once")
+            case "environment.built":
+                if data["packages"]:
+                    self._say("packages", f"{' and '.join(data['packages'])} ready in {data['seconds']:g} s")
+                for problem in data["problems"]:
+                    self._say("packages", problem, "yellow")
             case "approval.requested":
                 self._petition(Petition(**data))
             case "decision" if (action := data["action"])["type"] == "approve":

@@ -70,11 +70,11 @@ def drop_sandbox(sql: Sql, name: str) -> None:
 
 
 def orphaned_sandboxes(sql: Sql, host: str) -> list[Row]:
-    """Those on this host whose worker is dead, or no longer runs their turn."""
+    """Those on this host whose worker is dead, or no longer runs their turn, if they have one."""
     return sql.all(
         f"""SELECT name, backend FROM sandboxes WHERE host = %(host)s AND (
                 worker_id NOT IN (SELECT id FROM workers WHERE {_ALIVE})
-                OR (turn_id, worker_id) NOT IN (
+                OR turn_id <> '' AND (turn_id, worker_id) NOT IN (
                     SELECT id, worker_id FROM turns WHERE id = turn_id AND state = 'running'
                 )
             )""",

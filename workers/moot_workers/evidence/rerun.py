@@ -50,7 +50,8 @@ def _evidence(check: Check, runner: Commands) -> Evidence:
     first = runner.run(check.command, files, keep_changes=True)
     second = first if first.cap == "time" else runner.run(check.command, files)  # no second wait for the same verdict
     outcomes = (first,) if second is first else (first, second)
-    runs = tuple(_kept(check, grades.observe(check, o.exit_code, o.output, o.cap, project.modules)) for o in outcomes)
+    seen = (grades.observe(check, o.exit_code, o.output, o.cap, project.modules, o.lacking) for o in outcomes)
+    runs = tuple(_kept(check, run) for run in seen)
     control = None
     if project.entries and all(run.matched for run in runs):
         bare = runner.run(check.command, files, without_project=True)

@@ -7,6 +7,7 @@ from redis import RedisError
 from moot.engine import budget
 from moot.store import calls, campaigns, deletion, fleet, graph, turns
 from moot_workers import sandbox
+from moot_workers.environments import cache
 from moot_workers.tools import project
 from moot_workers.worker import Worker
 
@@ -61,6 +62,7 @@ class Sweeper:
                 fleet.drop_sandbox(sql, orphan["name"])
         deletion.expire(database)
         project.prune(worker.settings, database)
+        cache.prune(worker.settings, worker.config.environments)
         until = time.monotonic() + CLEAR_SECONDS / 2
         while time.monotonic() < until and graph.compact(database):
             pass

@@ -90,6 +90,8 @@ def offered(summons: Summons, config: OperatorConfig) -> tuple[ToolSpec, ...]:
     lacking += tools.WEB if not config.web.enabled else () if config.web.search else ["web_search"]
     caps = config.sandbox
     more = {"run": f" Each command, and each check, gets {caps.seconds} s and {caps.memory_mb} MB."}
+    if summons.snapshot and config.environments.enabled and not (summons.sandbox.toolchain or summons.sandbox.image):
+        more["run"] += " The Python and Node packages that the project declares are installed for you."
     if summons.base:
         more["run"] += " With `claim` or `fresh`, it leaves your own files as they were."
         more["read"] = " Your own edits show too."
@@ -194,6 +196,8 @@ class Toolbox:
         remark = f"Exit code {outcome.exit_code}." if outcome.exit_code is not None else "It was stopped."
         if outcome.cap:
             remark += f" It hit the sandbox's {outcome.cap} cap."
+        if outcome.lacking and outcome.exit_code != 0:
+            remark += f" Note: {outcome.lacking}."
         changes = outcome.changes
         if changes and too_large(changes):
             changes = None

@@ -122,7 +122,12 @@ class Testing:
         # What the plan is to create is missing by rights.
         planned = set(re.findall(r"(\w+)(?:\.py\b|/)", self.order.aims))
         seen = grades.observe(
-            Check(command=command), outcome.exit_code, outcome.output, outcome.cap, own.modules | planned
+            Check(command=command),
+            outcome.exit_code,
+            outcome.output,
+            outcome.cap,
+            own.modules | planned,
+            outcome.lacking,
         )
         program = command.split()[0].removeprefix("./")
         ran = "passed" in tests.values() or ("/" in command.split()[0] and program in self.order.aims)

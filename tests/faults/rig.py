@@ -6,12 +6,14 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
+import psycopg
 import redis
 
 from moot.client import Client
@@ -38,7 +40,7 @@ def until(condition, what, seconds=PATIENCE):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.1)
+        time.sleep(0.05)
     return found
 
 
@@ -50,6 +52,19 @@ class Rig(stack.Moot):
     bubblewrap: str = ""
     scratch: Path | None = None  # the workers' TMPDIR
     plan_id: str | None = None  # of the plan that implementations follow
+    connection: psycopg.Connection | None = None
+    connecting: threading.Lock = field(default_factory=threading.Lock)
+
+    def sql(self, statement, *values):
+        """Tests poll with this, and a new connection costs far more than a query. An outage ends the old one."""
+        with self.connecting:
+            with suppress(psycopg.OperationalError):
+                if self.connection:
+                    self.connection.execute("SELECT")
+            if not self.connection or self.connection.closed:
+                self.connection = psycopg.connect(self.running.database_url, autocommit=True, prepare_threshold=None)
+            cursor = self.connection.execute(statement, values)
+            return cursor.fetchall() if cursor.description else None
 
     def reset(self):
         """Ends all workers, and tells the service so at once."""

@@ -14,6 +14,7 @@ import moot as package
 from moot import actions
 from moot.errors import BadInput
 from moot_services.standin import Say
+from tests.faults.forked import Forked
 from tests.support import programs, stack
 from tests.support.scripts import until_hung_up
 from tests.support.stack import FILES, KEY, MOOT, write
@@ -43,14 +44,20 @@ def environment(moot, home, providers, sandbox):
 
 @contextmanager
 def worker(moot, home, *providers, sandbox=True, **variables):
-    with subprocess.Popen([*MOOT, "worker"], env=environment(moot, home, providers, sandbox) | variables) as process:
-        try:
-            while not moot.sql("SELECT 1 FROM workers WHERE id LIKE %s", f"{process.pid}-%"):
-                assert process.poll() is None
-                time.sleep(0.1)
-            yield process
-        finally:
-            process.terminate()
+    """One with variables of its own is started afresh, by `moot worker`."""
+    env = environment(moot, home, providers, sandbox)
+    if variables:
+        process = subprocess.Popen([*MOOT, "worker"], env=env | variables)
+    else:
+        process = Forked("moot_workers.__main__", [], env, home / "log")
+    try:
+        while not moot.sql("SELECT 1 FROM workers WHERE id LIKE %s", f"{process.pid}-%"):
+            assert process.poll() is None
+            time.sleep(0.1)
+        yield process
+    finally:
+        process.terminate()
+        process.wait()
 
 
 def takers(moot, campaign):

@@ -237,6 +237,22 @@ def test_a_secret_is_context_only_where_git_insists_and_is_never_copied(tmp_path
         assert [problem.partition(":")[0] for problem in made.problems] == [*edit] and not made.text
 
 
+def test_the_short_last_line_of_a_key_is_a_secret_too(tmp_path):
+    key = f"-----BEGIN PRIVATE KEY-----\n{'MIIEv1' * 10}\nAb3=\n-----END PRIVATE KEY-----\n"
+    project = projects.project(tmp_path, {"k": f"{key}T = {token(1)}"})
+    masked = project.text("k")
+    assert diff.make(project, as_files({"k": masked.replace("\n****\n", "\n **** \n")})).problems
+    made = diff.make(project, as_files({"k": masked[len(key) :] + "\n"}))
+    assert git(tmp_path / "user", "apply", patch=unmask.restore(made.text, tmp_path / "user")).returncode == 0
+    assert (tmp_path / "user/k").read_text() == f"T = {token(1)}\n"
+
+
+def test_files_that_differ_in_little_but_their_secrets_are_not_mixed_up(tmp_path):
+    project = projects.project(tmp_path, {name: f"KEY = '{token(1)[:-1]}{name}'\n" for name in "ab"})
+    made = diff.make(project, {"a": None, "b": None, "y": project.file("b"), "z": project.file("a")})
+    assert len(made.problems) == 2 and not made.text
+
+
 def test_litter_stays_out_and_source_stays_in(tmp_path):
     tracked = {".gitignore": "*.log\n/out/\n", "pyproject.toml": "", "web/package.json": "{}", "fix/a.orig": ""}
     project = projects.project(tmp_path, tracked | {"old.log": "the user's", "lib/kept.pyc": "1", "lib/dist/a.js": ""})
@@ -266,7 +282,7 @@ def test_litter_stays_out_and_source_stays_in(tmp_path):
 
 
 def test_what_cannot_reach_the_user_is_a_problem(tmp_path, monkeypatch):
-    files = {".env": "A=1", "private/x": "", "d/a": "", "d/.env": "", "away": File(b"/", "link"), "README": ""}
+    files = {".env": "A=1", "private/x": "", "d/a": "mine", "d/.env": "", "away": File(b"/", "link"), "README": ""}
     project = projects.project(tmp_path, files, exclude=["private"])
     cases = {
         ".env": ("A=2", "the user has .env"),
@@ -284,3 +300,5 @@ def test_what_cannot_reach_the_user_is_a_problem(tmp_path, monkeypatch):
     for path, (file, cause) in cases.items():
         (problem,) = diff.make(project, as_files({path: file})).problems
         assert cause in problem
+    moved = diff.make(project, as_files({"d/a": None, "new.key": "mine"}))
+    assert "would lose it" in moved.problems[0] and not moved.text

@@ -112,7 +112,7 @@ def test_node_test_with_any_reporter(box, tmp_path):
     own = {"sums > adds": "passed", "sums > adds #2": "failed", "sums > later": "skipped"}
     own |= {"outer": "passed", "outer > inner": "passed"}
     expected = {f"a.test.js > {name}": result for name, result in own.items()}
-    outcome, results = watch.run(sandbox, "node --test --test-reporter=dot", {})
+    outcome, results = watch.run(sandbox, "NODE_OPTIONS=--no-warnings node --test --test-reporter=dot", {})
     assert (outcome.exit_code, results) == (1, expected | {"b.test.js": "failed"})
     assert watch.run(sandbox, "node a.test.js", {})[1] == expected
 
@@ -126,6 +126,7 @@ def test_results_that_are_only_printed():
         "b": "skipped",
     }
     assert not dict(printed.tap(tap))
+    assert dict(printed.tap("# sums\nok 1 equal\n1..1\n# tests 1\n")) == {"sums > equal": "passed"}
     go = "--- FAIL: TestA (0.00s)\n    --- PASS: TestA/x (0.00s)\nFAIL\nFAIL\tm/a\t0.1s\nFAIL\tm/b [build failed]\n"
     assert dict(printed.go(go)) == {"m/a > TestA": "failed", "m/a > TestA/x": "passed", "m/b": "failed"}
     cargo = (

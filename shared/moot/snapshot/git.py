@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -52,6 +52,13 @@ class Git:
     def names(self, *arguments: str, stdin: bytes = b"", codes: tuple[int, ...] = (0,)) -> list[str]:
         """The output of a command that was given `-z`."""
         return os.fsdecode(self.run(*arguments, stdin=stdin, codes=codes)).split("\0")[:-1]
+
+    def blobs(self, ids: Sequence[str]) -> Iterator[bytes]:
+        blobs, end = self.run("cat-file", "--batch", stdin="".join(f"{oid}\n" for oid in ids).encode()), -1
+        for _ in ids:  # each is a header line that ends in the size, the content and a line end
+            start = blobs.index(b"\n", end + 1) + 1
+            end = start + int(blobs[end + 1 : start].split()[-1])
+            yield blobs[start:end]
 
     @cached_property
     def in_repository(self) -> bool:

@@ -58,11 +58,8 @@ def describe(
         scratch = Path(name)
         for side in "ab":
             (scratch / side).mkdir()
-        blobs, end = git.run("cat-file", "--batch", stdin=_lines([old_ids[path] for path in old])), -1
-        for path in old:  # each is a header line, the content and a line end
-            start = blobs.index(b"\n", end + 1) + 1
-            end = start + old_sizes[path]
-            _write(scratch / "a" / path, policy.mask(path, blobs[start:end])[0], changes[path][0] == EXECUTABLE)
+        for path, blob in zip(old, git.blobs([old_ids[path] for path in old]), strict=True):
+            _write(scratch / "a" / path, policy.mask(path, blob)[0], changes[path][0] == EXECUTABLE)
         for entry in new:
             _write(scratch / "b" / entry.path, read(entry.digest), entry.kind == "executable")
         plain = Git(scratch, {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_DIR": os.devnull})

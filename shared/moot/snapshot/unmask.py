@@ -76,10 +76,7 @@ def _filled(section: bytes, git: Git) -> bytes:
         start = _find(expected, masked, stated)
         if start is None:
             if any(secrets.MASK in line for line in expected) and _find(expected, real, stated) is None:
-                raise Conflict(
-                    f"the patch changes {paths.shown(path)} beside a masked secret, and {paths.shown(str(file))} no "
-                    "longer has those lines; put the file back as it was, or implement the plan again"
-                )
+                raise _moved_on(file)
             continue
         for number, row in enumerate(rows, start):
             if hunk[row][:1] == b"-" and secrets.MASK in masked[number]:
@@ -89,8 +86,18 @@ def _filled(section: bytes, git: Git) -> bytes:
         for row, line in enumerate(hunk):
             if line[:1] == b"+" and secrets.MASK in line:
                 found = origin(line[1:], [before for before, _ in removed])
-                hunk[row] = line if found is None else _with_secrets(line, *removed[found])
+                if found is not None:
+                    hunk[row] = _with_secrets(line, *removed[found])
+                elif real != masked and secrets.MASK not in data:
+                    raise _moved_on(file)
     return header + b"".join(b"\n".join(hunk) for hunk in hunks)
+
+
+def _moved_on(file: Path) -> Conflict:
+    return Conflict(
+        f"the patch changes {paths.shown(str(file))} beside a masked secret, and the file no longer has those lines; "
+        "put it back as it was, or implement the plan again"
+    )
 
 
 def _find(expected: list[bytes], among: list[bytes], stated: int) -> int | None:

@@ -151,7 +151,7 @@ def apply(project: Project, text: str) -> Changes:
         after = {path.removeprefix(prefix): row.split() for row, path in zip(fields[::2], fields[1::2], strict=True)}
         kept = {path: (_KINDS.get(mode), oid) for path, (_, mode, _, oid, status) in after.items() if status != "D"}
         changes: dict[str, File | None] = dict.fromkeys(after)
-        blobs = repository.contents(git, [oid for kind, oid in kept.values() if kind])
+        blobs = git.blobs([oid for kind, oid in kept.values() if kind])
         for path, (kind, _) in kept.items():
             if kind is None:
                 raise DoesNotApply(f"The patch does not apply: {paths.shown(path)} would be a submodule")

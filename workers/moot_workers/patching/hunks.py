@@ -80,8 +80,8 @@ class Section:
         removed = [self._lines[n] for edit in self._edits for n in range(edit.start, edit.end) if n in self._secret]
         added = [line for edit in self._edits for line in edit.lines]
         origins = Counter(unmask.origin(line, removed) for line in added if MASK in line)
-        starred = any(b"**" in unmask.MASKED.sub(b"", line) for line in removed)
-        if None in origins or max(origins.values(), default=0) > 1 or (starred and any(b"**" in a for a in added)):
+        starred = all(any(b"**" in unmask.MASKED.sub(b"", line) for line in side) for side in (removed, added))
+        if None in origins or max(origins.values(), default=0) > 1 or starred:
             return (
                 f"a line with {MASK.decode()} was copied, or changed so that Moot cannot tell which of the user's "
                 "secrets it stands for. Put the masked lines back exactly as and where they were, or delete them."
@@ -124,9 +124,9 @@ class Section:
         shown = (n for edit in self._edits for n in range(edit.start, min(edit.end + 1, len(lines))))
         if any(lines[number].endswith(b"\r\n") for number in shown):
             return self._edits
-        spare = [number for number, line in enumerate(lines) if line.endswith(b"\r\n")]
+        spare = [n for n, line in enumerate(lines) if line.endswith(b"\r\n") and n not in self._secret]
         plain = (n for n in spare if self._is_plain(n) and (n + 1 == len(lines) or self._is_plain(n + 1)))
-        number = next(plain, spare[0] if self._edits else None)
+        number = next(plain, spare[0] if spare and self._edits else None)
         if number is None:
             return self._edits
         return sorted([*self._edits, Edit(number, number + 1, [lines[number]])])

@@ -6,7 +6,7 @@ The files go straight into git's object store, so no name or link of the project
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -50,11 +50,3 @@ def commit(git: Git, prefix: str, **branches: Mapping[str, File]) -> None:
             header = b"M %s inline %s\ndata %d\n" % (MODES[file.kind], quoted(prefix + path), len(file.content))
             stream += [header, file.content, b"\n"]
     git.run("-c", "fastimport.unpackLimit=0", "fast-import", "--quiet", stdin=b"".join(stream))
-
-
-def contents(git: Git, ids: Sequence[str]) -> Iterator[bytes]:
-    blobs, end = git.run("cat-file", "--batch", stdin="".join(f"{oid}\n" for oid in ids).encode()), -1
-    for _ in ids:  # each is a header line that ends in the size, the content and a line end
-        start = blobs.index(b"\n", end + 1) + 1
-        end = start + int(blobs[end + 1 : start].split()[-1])
-        yield blobs[start:end]

@@ -1,7 +1,7 @@
 """Which of the pen-holder's changes go into the patch, and why each of the others does not."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from moot.errors import BadInput
@@ -39,11 +39,25 @@ class Sifted:
         for path, file in sorted(self.changes.items()):
             if file is None:
                 continue
-            if path in new and (reason := self._unwanted(path)):
-                self.left_out[paths.shown(path)] = reason
+            if path in new and (why := self._unwanted(path)):
+                self.left_out[paths.shown(path)] = why
                 del self.changes[path]
             elif problem := self._problem(path, file):
                 self.problems.append(f"{paths.shown(path)}: {problem}")
+                del self.changes[path]
+        self._keep_what_was_moved_out(new)
+
+    def _keep_what_was_moved_out(self, new: Mapping[str, File]) -> None:
+        """Of a move to a path that is left out, only the deletion would reach the user."""
+        lost = {file.content: path for path, file in new.items() if path not in self.changes and file.content}
+        kept = {file.content for file in self.changes.values() if file}
+        for path in [path for path, file in self.changes.items() if file is None] if lost else ():
+            content = self._project.content(path)
+            if content in lost and content not in kept and not lost[content].startswith(f"{litter.SCRATCH}/"):
+                self.problems.append(
+                    f"{path}: it was moved to {paths.shown(lost[content])}, which stays out of the patch, so the user "
+                    "would lose it. Move it elsewhere, or remove that copy if it is meant to go."
+                )
                 del self.changes[path]
 
     def _by_file(self, changes: Changes) -> dict[str, File | None]:

@@ -54,6 +54,7 @@ def tap(output: str) -> Results:
     if not _TAP_PLAN.search(output):
         return
     groups: dict[int, str] = {}  # by indentation
+    tape = "\n# tests " in output and "# Subtest: " not in output  # which names each test in a comment
     seen, diagnosis = Counter[str](), None
     for line in _lines(output):
         text, depth = line.strip(), len(line) - len(line.lstrip(" "))
@@ -63,6 +64,8 @@ def tap(output: str) -> Results:
         diagnosis = depth if text == "---" and depth else None
         if text.startswith("# Subtest: "):
             groups = {d: name for d, name in groups.items() if d < depth} | {depth: text.removeprefix("# Subtest: ")}
+        elif tape and line.startswith("# "):
+            groups = {-1: line[2:]}
         elif test := _TAP_TEST.match(line):
             directive = _TAP_DIRECTIVE.search(test[3])
             name = test[3][: directive.start() if directive else None].strip() or "unnamed"

@@ -7,7 +7,7 @@ It imports neither, prints nothing and sets no variable. It must load quickly, o
 
 import os
 import sys
-from importlib.machinery import PathFinder
+from importlib.machinery import PathFinder, SourceFileLoader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -96,6 +96,8 @@ class PytestPlugin:
 
 
 def watch_pytest(module: "Any", folder: str) -> None:
+    if not hasattr(module, "wrap_session"):
+        return
     original = module.wrap_session
 
     def wrap_session(config: "Any", *arguments: "Any", **options: "Any") -> "Any":
@@ -171,7 +173,7 @@ class Finder:
 
     def find_spec(self, name: str, path: "Any" = None, target: object = None) -> "ModuleSpec | None":
         spec = PathFinder.find_spec(name, path) if name in WATCHERS else None
-        if spec is not None:
+        if spec is not None and isinstance(spec.loader, SourceFileLoader):  # which serves this module alone
             loader: Any = spec.loader
             execute = loader.exec_module
 

@@ -26,21 +26,40 @@ CARRIER = ".moot-watch"  # of the notes, in the workspace
 MAX_ID = 500  # characters
 
 _PYTHON_HOOK = Path(__file__).with_name("python_hook.py").read_text() + f"\n\ninstall({FOLDER!r})\n"
+_NODE = f"""\
+#!/bin/sh
+case $NODE_OPTIONS in
+    *{FOLDER}/watch.cjs*) ;;
+    *) export NODE_OPTIONS="--require {FOLDER}/watch.cjs${{NODE_OPTIONS:+ $NODE_OPTIONS}}" ;;
+esac
+exec /moot/node "$@"
+"""
 _HOOKS = {
+    f"{FOLDER}/node": File(_NODE.encode(), "executable"),
     f"{FOLDER}/moot_watch.py": File(_PYTHON_HOOK.encode()),
     f"{FOLDER}/watch.cjs": File(Path(__file__).with_name("node_hook.cjs").read_bytes()),
     f"{FOLDER}/running": File(b"", "folder"),  # an entry for each process that is running tests
 }
-# The Python hook goes wherever the import guard is, so it holds even when the command sets its own PYTHONPATH.
+# The hooks must hold even when the command sets its own PYTHONPATH or NODE_OPTIONS. So Python's goes wherever the
+# import guard is, and Node's is named by a `node` of ours in the first folder of PATH.
 _BEFORE = f"""\
 exec 3>&2 2>/dev/null
 for guard in /moot/python/sitecustomize.py /moot/lib/python*/site-packages/moot_guard.py; do
     [ -f "$guard" ] && cp {FOLDER}/moot_watch.py "${{guard%/*}}" && echo "import moot_watch" >>"$guard"
 done
-export NODE_OPTIONS="--require {FOLDER}/watch.cjs${{NODE_OPTIONS:+ $NODE_OPTIONS}}"
+if node=$(command -v node); then
+    mkdir -p /moot/bin
+    mv /moot/bin/node /moot/node || ln -s "$node" /moot/node
+    cp {FOLDER}/node /moot/bin/node
+fi
 """
 _VERBOSE_GO = 'export GOFLAGS="-test.v=true${GOFLAGS:+ $GOFLAGS}"\n'  # a flag that only `go test` knows
-_AFTER = f"code=$?; cp {FOLDER}/notes /work/{CARRIER}; exit $code"
+_AFTER = f"""\
+code=$?
+find /work -type f -cnewer {FOLDER}/watch.cjs -delete  # or all that it built would be carried out too
+cp {FOLDER}/notes /work/{CARRIER}
+exit $code
+"""
 
 _RANK = {"skipped": 0, "passed": 1, "failed": 2}
 _ADDRESS = re.compile(r"(?<= at )0x[0-9a-f]{6,}")

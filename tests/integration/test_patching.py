@@ -168,6 +168,15 @@ def test_git_apply_reproduces_what_commands_did_in_a_sandbox(tmp_path, box):
         assert subprocess.check_output(listing, shell=True, cwd=root, text=True) == outcome.output, seed
 
 
+def test_a_renamed_file_keeps_its_line_ends_even_if_they_follow_latin_1(tmp_path):
+    project = projects.project(tmp_path, {"a": b"caf\xe9\r\n"})
+    text, root = diff.make(project, {"a": None, "b": project.file("a")}).text, tmp_path / "user"
+    assert diff.apply(project, text) == {"a": None, "b": project.file("a")}
+    git(root, "init", "--template=")
+    git(root, "-c", "core.autocrlf=input", "apply", patch=unmask.restore(text, root))
+    assert projects.read(root) == {"b": project.file("a")}
+
+
 def test_the_summary_and_the_text_for_reviewers(tmp_path):
     long = "".join(f"line {n}\n" for n in range(20))
     project = projects.project(tmp_path, {"a": long, "d/x": "1\n", "d/y": b"\0", "l": b"caf\xe9\n", "same": "s"})

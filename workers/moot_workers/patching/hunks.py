@@ -105,7 +105,9 @@ class Section:
         text = header + b"--- %s\n+++ %s\n" % tuple(names) + b"".join(self._hunks(edits))
         if is_text(text):
             return text
-        binary = header + b"GIT binary patch\n" + _literal(self._new) + _literal(self._old)
+        binary = header
+        if self._new != self._old:
+            binary += b"GIT binary patch\n" + _literal(self._new) + _literal(self._old)
         if self._masked or b"\r\n" in self._old:
             binary += unmask.AS_TEXT + base64.b64encode(text) + b"\n"
         return binary
@@ -126,7 +128,7 @@ class Section:
             return self._edits
         spare = [n for n, line in enumerate(lines) if line.endswith(b"\r\n") and n not in self._secret]
         plain = (n for n in spare if self._is_plain(n) and (n + 1 == len(lines) or self._is_plain(n + 1)))
-        number = next(plain, spare[0] if spare and self._edits else None)
+        number = next(plain, spare[0] if spare else None)
         if number is None:
             return self._edits
         return sorted([*self._edits, Edit(number, number + 1, [lines[number]])])

@@ -3,7 +3,7 @@
 import itertools
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -13,9 +13,11 @@ import httpx2
 from pydantic import BaseModel
 
 from moot.actions import Action
+from moot.chat import Chat, Chats, Exchange, Message, Piece
 from moot.councils import Council, Councils, NewCouncil, council_name
 from moot.document import Campaign, Event, Health, Listed, Page
-from moot.errors import BadInput, Conflict, NotFound, Unavailable
+from moot.errors import BadInput, Conflict, NotFound, Stale, Unavailable
+from moot.files import validated
 from moot.knowledge import Entry, Matches
 from moot.operating import Account, Accounts, Caps, Retention, owner_name
 from moot.protocol.nodes import NodeType
@@ -27,6 +29,7 @@ from moot.snapshot.overview import Upload
 from moot.spec import Spec, given
 from moot.text import storable
 from moot.usage import Dimension, Report
+from moot.workspace import Freshness, Link, NewSession, Sighting
 
 if TYPE_CHECKING:
     from moot.snapshot.seal import Sealed
@@ -35,7 +38,7 @@ M = TypeVar("M", bound=BaseModel)
 
 OPERATOR = "/v1/operator"
 QUERY_CHARS = 1000  # so that it fits in a URL in any script
-_ERRORS = {404: NotFound, 409: Conflict}
+_ERRORS = {404: NotFound, 409: Conflict, 412: Stale}
 
 
 class Client:
@@ -85,6 +88,11 @@ class Client:
         """Checks the members and the sandbox, and spends nothing."""
         return self._request(Seating, "/v1/seatings", spec)
 
+    def consent(self, login: str, *, given: bool = True) -> None:
+        """To the runner's login that a seating discloses under this id."""
+        with self._reaching():
+            _check(self._http.request("PUT" if given else "DELETE", f"/v1/consents/{quote(login, safe='')}"))
+
     def upload(self, sealed: "Sealed") -> str:
         """Sends only the files that the service lacks. Returns the id for `Spec.snapshot`."""
         upload = self._request(Upload, "/v1/snapshots", sealed.manifest)
@@ -103,9 +111,10 @@ class Client:
     def get(self, campaign_id: str) -> Campaign:
         return self._request(Campaign, _path(campaign_id))
 
-    def campaigns(self, *, page_size: int = 50) -> Iterator[Listed]:
-        """Newest first, fetched a page at a time."""
-        return self._pages("/v1/campaigns", {"limit": page_size})
+    def campaigns(self, *, query: str = "", waiting_first: bool = False, page_size: int = 50) -> Iterator[Listed]:
+        """Newest first, fetched a page at a time. `query` is words of the question, or the start of an id."""
+        order = "waiting" if waiting_first else "newest"
+        return self._pages("/v1/campaigns", _params(q=query, order=order, limit=page_size))
 
     def _pages(self, path: str, params: dict[str, Any]) -> Iterator[Listed]:
         while True:
@@ -115,8 +124,17 @@ class Client:
                 return
             params["before"] = page.next
 
-    def act(self, campaign_id: str, action: Action) -> Campaign:
-        return self._request(Campaign, f"{_path(campaign_id)}/actions", action)
+    def act(self, campaign_id: str, action: Action, *, version: str | None = None) -> Campaign:
+        """Given the `version` of the campaign as it was read, raises `Stale` if that no longer holds."""
+        headers = {"If-Match": f'"{version}"'} if version else {}
+        return self._request(Campaign, f"{_path(campaign_id)}/actions", action, headers)
+
+    def report_tree(self, campaign_id: str, tree: str) -> Freshness:
+        """Tells the service how the campaign's project stands now, for the workspace's warning."""
+        return self._request(Freshness, f"{_path(campaign_id)}/baseline", Sighting(tree=tree), method="PUT")
+
+    def sign_in(self, session: NewSession) -> Link:
+        return self._request(Link, "/v1/sessions", session)
 
     def delete(self, campaign_id: str) -> None:
         """For good, with the snapshot and files that only it used. Raises `Conflict` while it is at work."""
@@ -125,23 +143,27 @@ class Client:
 
     def events(self, campaign_id: str, *, after: int = 0) -> Iterator[Event]:
         """Every event after that number, once, until the campaign has finished or waits for the human."""
+
+        def caught_up(last_id: str) -> bool:
+            campaign = self.get(campaign_id)
+            return campaign.state not in ACTIVE and campaign.last_event <= int(last_id)
+
+        yield from map(Event.model_validate_json, self._stream(f"{_path(campaign_id)}/events", str(after), caught_up))
+
+    def _stream(self, path: str, last_id: str, caught_up: Callable[[str], bool]) -> Iterator[str]:
+        """Reconnects until it has `caught_up`: a stream can also end because a proxy or the API closed it."""
         failing_since = None
         for attempt in itertools.count():
             try:
-                with self._reaching():
-                    headers = {"Last-Event-ID": str(after)}
-                    with self._http.stream(
-                        "GET", f"{_path(campaign_id)}/events", headers=headers, timeout=45
-                    ) as response:
-                        _check(response)
-                        failing_since = None
-                        for sent in httpx2.EventSource(response, max_event_size=None):
-                            if sent.data:
-                                event = Event.model_validate_json(sent.data)
-                                after = event.seq or after
-                                yield event
-                campaign = self.get(campaign_id)  # a stream can also end because a proxy or the API closed it
-                if campaign.state not in ACTIVE and campaign.last_event <= after:
+                headers = {"Last-Event-ID": last_id}
+                with self._reaching(), self._http.stream("GET", path, headers=headers, timeout=45) as response:
+                    _check(response)
+                    failing_since = None
+                    for sent in httpx2.EventSource(response, max_event_size=None):
+                        if sent.data:
+                            last_id = sent.id or last_id
+                            yield sent.data
+                if caught_up(last_id):
                     return
             except Unavailable:
                 failing_since = failing_since or time.monotonic()
@@ -153,6 +175,36 @@ class Client:
         for _ in self.events(campaign_id):
             pass
         return self.get(campaign_id)
+
+    def open_chat(self, campaign_id: str) -> Chat:
+        """With the chair of a campaign that has finished or waits for the human."""
+        return self._request(Chat, f"{_path(campaign_id)}/chats", method="POST")
+
+    def chat(self, campaign_id: str, chat: int) -> Chat:
+        return self._request(Chat, f"{_path(campaign_id)}/chats/{chat:d}")
+
+    def chats(self, campaign_id: str, *, page_size: int = 20) -> Iterator[Chat]:
+        """Newest first, fetched a page at a time."""
+        params = {"limit": page_size}
+        while page := self._request(Chats, f"{_path(campaign_id)}/chats", params=params).chats:
+            yield from page
+            params["before"] = page[-1].number
+
+    def ask(self, campaign_id: str, chat: int, message: Message | str) -> Exchange:
+        """Returns at once; `reply` follows the answer. Raises `Conflict` if the chat takes no message now."""
+        body = validated(Message, {"text": message}, "the message") if isinstance(message, str) else message
+        return self._request(Exchange, f"{_path(campaign_id)}/chats/{chat:d}/messages", body)
+
+    def reply(self, campaign_id: str, chat: int, message: int) -> Iterator[Piece]:
+        """From its start, whenever this is called. The last piece has the whole exchange."""
+        path = f"{_path(campaign_id)}/chats/{chat:d}/messages/{message:d}/reply"
+        for piece in map(Piece.model_validate_json, self._stream(path, "", lambda _: False)):
+            yield piece
+            if piece.type == "done":
+                return
+
+    def close_chat(self, campaign_id: str, chat: int) -> Chat:
+        return self._request(Chat, f"{_path(campaign_id)}/chats/{chat:d}/close", method="POST")
 
     def create_council(self, council: NewCouncil, *, replace: bool = False) -> Council:
         """Raises `Conflict` if the name is taken, unless `replace`, which keeps that council's memory."""
@@ -246,7 +298,7 @@ class Client:
                 response = self._http.request(method or "GET", path, params=params)
             else:
                 headers = {"Content-Type": "application/json", **(headers or {})}
-                if isinstance(body, NewCouncil) or (isinstance(body, Spec) and body.council):
+                if isinstance(body, NewCouncil) or (isinstance(body, Spec) and (body.council or body.plan)):
                     content = json.dumps(given(body))  # a default, written out, would win over a saved setting
                 else:
                     content = body.model_dump_json(exclude_unset=method == "PATCH")

@@ -60,6 +60,18 @@ tokens = Table(
     Column("revoked_at", Time),
 )
 
+# A browser's. Until it has a key, the digest is that of the code in its link; then, of its cookie.
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    _required("token", Text, ForeignKey("tokens.digest", ondelete="CASCADE")),
+    _required("origin", Text),
+    Column("key", Text),
+    _required("expires_at", Time),
+    Index("sessions_by_expiry", "expires_at"),
+)
+
 # The operator's caps. An owner without a row, or a null, has none.
 owners = Table(
     "owners",
@@ -120,6 +132,11 @@ snapshots = Table(
     _required("overview", JSON),
     Column("complete", Boolean, nullable=False, server_default="false"),
     Column("offered_at", Time, server_default=func.now()),  # its last upload, until a campaign follows that
+    Column("uploaded_at", Time),  # null for one that a patch made
+    Column("origin", Text),
+    Column("seen_tree", Text),  # of its project's folder, as last reported
+    Column("seen_at", Time),
+    Index("snapshots_uploaded", "owner", "uploaded_at", "id", postgresql_where=text("uploaded_at IS NOT NULL")),
     Index("snapshots_offered", "offered_at", postgresql_where=text("offered_at IS NOT NULL")),
     Index("snapshots_by_tree", "tree"),
 )
@@ -168,6 +185,7 @@ campaigns = Table(
     Index("campaigns_by_owner", "owner", "created_at", "id"),
     Index("campaigns_by_age", "created_at", "id"),
     Index("campaigns_active", "owner", "fingerprint", postgresql_where=text("state IN ('queued', 'running')")),
+    Index("campaigns_waiting", "owner", "created_at", "id", postgresql_where=text("state IN ('needs_human', 'ready')")),
     Index("campaigns_by_snapshot", "owner", "snapshot_id"),
     Index("campaigns_by_root", "budget_root"),
     Index("campaigns_due", "due_at", postgresql_where=text("due_at IS NOT NULL")),
@@ -185,6 +203,15 @@ papers = Table(
     Column("secret", Text, nullable=False, server_default=""),
     Column("recalled", Text, nullable=False, server_default=""),  # what it was told of earlier campaigns
     Column("mandate", JSON),  # the plan that it implements
+)
+
+consents = Table(
+    "consents",
+    metadata,
+    Column("owner", Text, primary_key=True),
+    Column("login", Text, primary_key=True),  # the id of a runner's disclosure
+    _required("given_by", Text),
+    _now("created_at"),
 )
 
 councils = Table(
@@ -338,6 +365,35 @@ steps = Table(
     Column("number", Integer, primary_key=True),
     _required("body", JSON),
     Column("raw", LargeBinary),  # a provider's output, to be echoed byte for byte
+)
+
+chats = Table(
+    "chats",
+    metadata,
+    _part_of("campaign", key=True),
+    Column("number", Integer, primary_key=True),
+    _required("opened_at", Time),
+    Column("closed_at", Time),
+)
+
+# The human's messages to the chair, each with the turn that replies.
+exchanges = Table(
+    "exchanges",
+    metadata,
+    _part_of("turn", key=True),
+    _required("campaign_id", Text),
+    _required("chat", Integer),
+    _required("number", Integer),
+    _required("message", JSON),
+    _required("asked_by", Text),
+    _required("asked_at", Time),
+    Column("reply", LargeBinary, nullable=False, server_default=""),  # so far, in UTF-8; text cannot hold a NUL
+    Column("activity", Text),
+    _counter("token"),  # of the holder that last wrote
+    Column("settled", Boolean, nullable=False, server_default="false"),
+    ForeignKeyConstraint(["campaign_id", "chat"], ["chats.campaign_id", "chats.number"], ondelete="CASCADE"),
+    Index("exchanges_by_chat", "campaign_id", "chat", "number", unique=True),
+    Index("exchanges_unsettled", "campaign_id", "chat", unique=True, postgresql_where=text("NOT settled")),
 )
 
 workspace_files = Table(

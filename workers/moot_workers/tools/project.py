@@ -69,8 +69,9 @@ class Project:
         entry = self.entries.get(path)
         if entry is None or path in self.edits:
             return self.edits[path] if entry else None
-        place = self.root / path
-        return File(os.fsencode(place.readlink()) if entry.kind == "link" else place.read_bytes(), entry.kind)
+        if entry.kind == "link":
+            return File(os.readlink(os.fsencode(self.root / path)), "link")  # noqa: PTH115 (pathlib would tidy it)
+        return File((self.root / path).read_bytes(), entry.kind)
 
     @cached_property
     def documents(self) -> dict[str, Document]:
@@ -85,6 +86,10 @@ class Project:
     def has(self, written: str) -> bool:
         path, _ = self.locate(written)
         return path in self.entries or path in self.documents
+
+    def named_in(self, command: str) -> tuple[str, ...]:
+        words = (word.removeprefix(f"{MOUNT}/").removeprefix("./") for word in re.findall(r"[\w./@+-]+", command))
+        return tuple(word for word in words if word in self.entries)
 
     def resolve(self, written: str) -> str:
         """A path as members write it, as the manifest has it. A page that it names is kept, as `#page=3`."""

@@ -112,7 +112,7 @@ class Reader:
             self._table(name, table(group, "dependencies"))
 
     def _source(self, name: str, source: dict[str, Any]) -> None:
-        if not ELSEWHERE.isdisjoint(source) or source.get("workspace") or source.get("type") in ELSEWHERE:
+        if not ELSEWHERE.isdisjoint(source) or source.get("workspace") or str(source.get("type")) in ELSEWHERE:
             self.found.elsewhere.add(canonicalize_name(name))
             for key in ("path", "editable", "directory"):
                 if isinstance(path := source.get(key), str):

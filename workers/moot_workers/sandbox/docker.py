@@ -19,6 +19,7 @@ from docker.types import LogConfig, Mount
 from docker.utils.socket import STDOUT, frames_iter
 
 from moot.config import SandboxConfig
+from moot_workers.sandbox.imports import ON_PYTHONPATH
 from moot_workers.sandbox.session import MB, OWN_TASKS, SCRATCH, TICK_SECONDS, VARIABLES, Session
 from moot_workers.sandbox.toolchain import Layout, in_system, lay_out
 from moot_workers.sandbox.types import Cap, Environment, File, Job, Outcome, Python, SandboxError
@@ -110,7 +111,9 @@ class Docker:
         elif python:
             wrapper = File(f'#!/bin/sh\nexec {shlex.quote(python.command)} "$@"\n'.encode(), "executable")
             layout.files |= {"/moot/bin/python": wrapper, "/moot/bin/python3": wrapper}
-            layout.hooks[f"{python.library}/sitecustomize/__init__.py"] = bool(layout.built_sites)
+            layout.hooks[f"{python.library}/sitecustomize/__init__.py"] = layout.hooks[ON_PYTHONPATH] = bool(
+                layout.built_sites
+            )
         return image, layout
 
     def _image(self, name: str) -> Image:

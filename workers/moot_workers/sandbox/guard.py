@@ -62,5 +62,6 @@ def install(roots: "list[str]", modules: "dict[str, str | None]", sites: "list[s
     sys.path.extend(added)
     for folder in sites:
         site.addsitedir(folder)
-    sys.path.sort(key=added.__contains__)
+    theirs = [folder for folder in sys.path if sites and folder.endswith("-packages") and folder not in sites]
+    sys.path.sort(key=lambda folder: (folder in added, folder in theirs))  # an image's packages yield to ours
     sys.meta_path.sort(key=lambda other: other is not finder)

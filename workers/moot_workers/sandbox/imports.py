@@ -14,6 +14,7 @@ from moot_workers.sandbox.tree import Tree
 from moot_workers.sandbox.types import File
 
 GUARD = Path(__file__).with_name("guard.py").read_text()
+ON_PYTHONPATH = "/moot/python/sitecustomize.py"
 BUILD_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
 NOT_THE_PROJECT = {"test", "tests", "testdata", "fixtures", "examples", "docs", "vendor", "third_party"}
 MAX_DEPTH = 3  # of a package's folder in a monorepo, and of a namespace package
@@ -24,7 +25,7 @@ PACKAGE_DIR = re.compile(r"""package_dir\s*=\s*(?:\{\s*['"]{2}\s*:\s*['"]|=\s*)(
 def guard(tree: Tree, layout: Layout) -> dict[str, File]:
     """The files that put `guard.py` into each Python of the sandbox."""
     roots, modules = _project(tree, tuple(_editable_folders(layout)))
-    hooks = {"/moot/python/sitecustomize.py": False, **layout.hooks}  # the first is on PYTHONPATH
+    hooks = {ON_PYTHONPATH: False, **layout.hooks}
     sites = [*layout.sites, *layout.built_sites]
     return {
         place: File(f"{GUARD}\n\ninstall({roots!a}, {modules!a}, {sites if adds else []!a})\n".encode())

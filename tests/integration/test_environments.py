@@ -254,7 +254,7 @@ def test_the_cache_drops_the_unused_and_then_the_oldest(tmp_path):
 
     for hours in (0, 1, 24, 48, 200):
         entry = cache.folder(settings) / str(hours)
-        cache.get(entry, build, threading.Event())
+        cache.get(entry, build, threading.Event(), cache.Retry())
         os.utime(entry, (now - hours * 3600,) * 2)
     for cache_mb, kept in ((100, {0, 1, 24, 48}), (3, {0, 1, 24}), (1, {0, 1})):
         cache.prune(settings, EnvironmentsConfig(cache_mb=cache_mb))

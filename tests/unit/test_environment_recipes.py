@@ -36,7 +36,7 @@ CASES = {
             "pyproject.toml": '[tool.poetry.dependencies]\npython = "^3.9"\na = "^1.2"\n'
             'b = {version = "*", optional = true}\n[tool.poetry.group.test.dependencies]\n'
             'c = {version = "~2.1", extras = ["x"]}',
-            "poetry.lock": LOCK,
+            "poetry.lock": LOCK + 'source = {type = "legacy", url = "http://127.0.0.1:1"}',
         },
         "a<2,>=1.2 c[x]<2.2,>=2.1",
     ),

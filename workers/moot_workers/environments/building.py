@@ -20,11 +20,11 @@ from typing import IO
 from packaging.specifiers import SpecifierSet
 from pydantic import ValidationError
 
-from moot.errors import BadInput, MootError
+from moot.errors import BadInput, MootError, Unavailable
 from moot.snapshot.manifest import digest
 from moot.text import count, one_line
 from moot_workers.environments import archive, cache, indexes, installer, node, packages, proxy, python, runtimes
-from moot_workers.environments.cache import Record, Report
+from moot_workers.environments.cache import Record, Report, Retry
 from moot_workers.environments.files import Files
 from moot_workers.environments.python import PythonProject
 from moot_workers.environments.recipe import Recipe
@@ -111,7 +111,7 @@ class Builder:
     run: Callable[[Job], Outcome]  # keeps the sandbox on record
     cancelled: threading.Event
     on_start: Callable[[str], None] = lambda language: None  # called before each step that is not in the cache
-    mend_before: float = 0
+    retry: Retry = field(default_factory=Retry)
 
     def get(self) -> Built:
         """Raises only if the turn is stopped. Whatever else goes wrong is one of the result's problems."""
@@ -122,6 +122,9 @@ class Builder:
             return built
         versions = for_python.versions if for_python else SpecifierSet()
         base = runtimes.choose(self.backend.name, self.worker.config.sandbox, versions, bool(found.node))
+        if self.backend.name != "docker" and not (base.python or runtimes.own_suits(versions)):
+            lacking = f"the project asks for Python {one_line(str(versions), 80)}; install that on the worker"
+            built = Built(problems=(*built.problems, lacking))
         for language, wanted in (("python", for_python), ("node", found.node)):
             try:
                 if wanted:
@@ -139,9 +142,11 @@ class Builder:
             record, _ = self._step(["inspect", folder, packages.released(files, folder)], None, base, marks)
             if package := record.report.inspected and record.report.inspected.package():
                 own[folder] = package
-            elif packages.may_need_more(files, folder):
+            else:
                 why = record.failure or "it gave no name"
-                problems.append(f"the build backend of {folder or 'the project'} did not say what it needs: {why}")
+                problems.append(
+                    f"{folder or 'the project'} does not build, so only what its files state is used: {why}"
+                )
         recipe = python.recipe(project, own)
         return replace(recipe, problems=(*problems, *recipe.problems))
 
@@ -166,7 +171,7 @@ class Builder:
         used = sources.node if task == ["node"] else sources.python
         key = (self.owner, self.project.manifest.project, surroundings, used, digest(INSTALLER.content), task, marks)
         entry = cache.folder(self.worker.settings) / digest(ascii(key).encode())[:32]
-        record = cache.get(entry, partial(self._build, task, files, base, sources), self.cancelled, self.mend_before)
+        record = cache.get(entry, partial(self._build, task, files, base, sources), self.cancelled, self.retry)
         return record, entry / record.build
 
     def _build(
@@ -186,7 +191,12 @@ class Builder:
             raise
         except (MootError, OSError) as error:
             shutil.rmtree(into, ignore_errors=True)
-            return Record(build=into.name, at=time.time(), failure=one_line(str(error), 700))
+            return Record(
+                build=into.name,
+                at=time.time(),
+                failure=one_line(str(error), 700),
+                passing=not isinstance(error, BadInput),
+            )
 
     def _job(self, task: list[str], files: Changes | None, base: Environment, door: Path, output: IO[bytes]) -> Job:
         config = self.worker.config.environments
@@ -221,7 +231,7 @@ def _empty(parent: Path) -> Path:
 
 
 def _report(outcome: Outcome, output: IO[bytes], troubles: list[str]) -> Report:
-    """Leaves `output` at the start of the archive. Raises BadInput if the build failed."""
+    """Leaves `output` at the start of the archive. Raises if the build failed."""
     if outcome.cap:
         raise BadInput(f"the build hit its {outcome.cap} cap; raise environments.{CAP_KEYS[outcome.cap]}")
     output.seek(0)
@@ -230,11 +240,13 @@ def _report(outcome: Outcome, output: IO[bytes], troubles: list[str]) -> Report:
         last = line if line.strip() else last
     if outcome.exit_code != 0 or not line:
         why = re.sub(rf"{proxy.DOOR}/(python|node|files/\d+)/", "", last.decode(errors="replace"))
-        raise BadInput(troubles[0] if troubles else why or f"the installer ended with {outcome.exit_code}")
+        if troubles:
+            raise Unavailable(troubles[0])
+        raise BadInput(why or f"the installer ended with {outcome.exit_code}")
     try:
         report = Report.model_validate_json(output.readline(MAX_REPORT_BYTES))
     except ValidationError as error:
         raise BadInput("an install script wrote into the installer's report") from error
     if troubles and report.problems:  # what is missing may be there next time, so this one is not kept
-        raise BadInput(troubles[0])
+        raise Unavailable(troubles[0])
     return report

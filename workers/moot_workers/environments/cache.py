@@ -8,6 +8,7 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -18,7 +19,7 @@ from moot.shapes import Shape
 from moot_workers.environments.packages import Inspected
 from moot_workers.providers.types import Cancelled
 
-RETRY_SECONDS = 300  # for which a failure stands, so that not every command waits for the same one
+RETRY_SECONDS = 300  # for which even a passing failure stands, so that not every command waits for it
 IN_USE_SECONDS = 6 * 3600
 DAY = 24 * 3600
 
@@ -37,8 +38,22 @@ class Record(Shape):
     build: str  # the name of its folder
     at: float
     failure: str | None = None
+    passing: bool = False  # the failure was the index's or the machine's, and not the project's
     size: int = 0
     report: Report = Report()
+
+
+@dataclass(frozen=True)
+class Retry:
+    """The times before which flawed builds no longer stand."""
+
+    failed: float = 0
+    incomplete: float = 0
+
+    def is_due(self, record: Record) -> bool:
+        if record.failure:
+            return record.at < self.failed or (record.passing and time.time() - record.at > RETRY_SECONDS)
+        return bool(record.report.problems) and record.at < self.incomplete
 
 
 def folder(settings: Settings) -> Path:
@@ -52,14 +67,12 @@ def _read(entry: Path) -> Record | None:
     return None
 
 
-def get(entry: Path, build: Callable[[Path], Record], cancelled: threading.Event, mend_before: float = 0) -> Record:
-    """Builds once, however many threads and workers ask. A flawed build from before `mend_before` is redone."""
+def get(entry: Path, build: Callable[[Path], Record], cancelled: threading.Event, retry: Retry) -> Record:
+    """Builds once, however many threads and workers ask."""
 
     def standing() -> Record | None:
         record = _read(entry)
-        if record is None or (record.failure and time.time() - record.at > RETRY_SECONDS):
-            return None
-        return None if (record.failure or record.report.problems) and record.at < mend_before else record
+        return None if record is None or retry.is_due(record) else record
 
     entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     entry.mkdir(exist_ok=True)

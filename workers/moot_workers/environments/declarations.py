@@ -112,6 +112,8 @@ class Reader:
             self._table(name, table(group, "dependencies"))
 
     def _source(self, name: str, source: dict[str, Any]) -> None:
+        if source.get("type") == "legacy":  # Poetry's word for another index
+            return
         if not ELSEWHERE.isdisjoint(source) or source.get("workspace") or str(source.get("type")) in ELSEWHERE:
             self.found.elsewhere.add(canonicalize_name(name))
             for key in ("path", "editable", "directory"):

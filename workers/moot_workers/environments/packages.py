@@ -18,6 +18,7 @@ EXTRA = re.compile(r"""\bextra\s*==\s*['"]([^'"]+)['"]""")
 NAME = re.compile(r"[A-Za-z0-9]([\w.-]{0,100}[A-Za-z0-9])?", re.A)
 VERSION_FILE = re.compile(r"(?i)(^|/)(__init__\.py|__about__\.py|_*version_*(\.py|\.txt)?|PKG-INFO)$")
 NEEDS = re.compile(r"install_requires|extras_require|requires[-_]dist|\bpbr\b")
+OUR_HEADERS = ("metadata-version", "name", "version", "requires-python")
 UNKNOWN = "0.0.0"
 
 
@@ -25,8 +26,9 @@ class Package(Shape):
     name: str
     version: str
     requires: dict[str, list[str]]  # by extra
+    about: list[tuple[str, str]]  # the rest of its metadata
     entry_points: str
-    generated: dict[str, str] = {}  # noqa: RUF012 (version modules that its build writes, by their path in a sandbox)
+    generated: dict[str, str]  # the version modules that its build writes, by their path in a sandbox
 
 
 class Inspected(Shape):
@@ -42,19 +44,19 @@ class Inspected(Shape):
         for line in map(str, headers.get_all("Requires-Dist", [])):
             for extra in EXTRA.findall(line) or [MAIN]:
                 requires.setdefault(extra, []).append(EXTRA.sub("python_version >= '2'", line))
-        return _package(headers["Name"], headers["Version"], requires, self.entry_points, self.generated)
+        about = [(key, str(value)) for key, value in headers.items() if key.lower() not in OUR_HEADERS]
+        rest = {"requires": requires, "about": about, "entry_points": self.entry_points, "generated": self.generated}
+        return _package(headers["Name"], headers["Version"], **rest)
 
 
-def _package(
-    name: object, version: object, requires: dict[str, list[str]], entry_points: str, generated: dict[str, str]
-) -> Package | None:
+def _package(name: object, version: object, **rest: object) -> Package | None:
     if not isinstance(name, str) or not NAME.fullmatch(name):
         return None
     try:
         version = str(Version(str(version)))
     except InvalidVersion:
         version = UNKNOWN
-    return Package(name=name, version=version, requires=requires, entry_points=entry_points, generated=generated)
+    return Package.model_validate({"name": name, "version": version, **rest})
 
 
 def released(files: Files, folder: str) -> str:
@@ -80,7 +82,10 @@ def stated(files: Files, folder: str) -> Package | None:
     )
     version = project.get("version") or poetry.get("version") or released(files, folder)
     requires[MAIN] = strings(project, "dependencies")
-    return _package(project.get("name") or poetry.get("name"), version, requires, entry_points, {})
+    about = [("Project-URL", f"{label}, {url}") for label, url in table(project, "urls").items()]
+    about += [("Summary", str(project["description"]))] if "description" in project else []
+    name = project.get("name") or poetry.get("name")
+    return _package(name, version, requires=requires, about=about, entry_points=entry_points, generated={})
 
 
 def is_dynamic(files: Files, folder: str) -> bool:
@@ -112,8 +117,9 @@ def wheel(package: Package) -> tuple[str, bytes]:
     """A wheel with no code of the project's. Installing it makes the metadata and the console scripts."""
     name = canonicalize_name(package.name).replace("-", "_")
     info = f"{name}-{package.version}.dist-info"
+    headers = [("Metadata-Version", "2.4"), ("Name", package.name), ("Version", package.version), *package.about]
     files = {
-        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {package.name}\nVersion: {package.version}\n",
+        f"{info}/METADATA": "".join(f"{key}: {' '.join(value.split())}\n" for key, value in headers),
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         f"{info}/entry_points.txt": package.entry_points,
     }

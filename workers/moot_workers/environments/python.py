@@ -123,6 +123,9 @@ class _Choice:
         named = {canonicalize_name(name) for name in declared.named}
         developers = [name for name in lists if FOR_DEVELOPERS.fullmatch(name)]
         for_tests = [name for name in lists if FOR_TESTS.fullmatch(name) or name in named]
+        for extra, lines in package.requires.items() if package else ():
+            if extra in self.tests.imports:  # such as `bson`, which is pymongo's
+                self._add(lines)
         for name in (MAIN, *(for_tests or ["tox", *developers])):
             self._add(lists[name])
         # From the other lists, only what the tests import, and pytest's plugins.

@@ -1,9 +1,11 @@
 """The programs around an environment: a Python that the project allows, Node, and uv."""
 
+import os
 import shutil
 import subprocess
 import sys
 import uuid
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,6 +24,10 @@ def _allows(versions: SpecifierSet, minor: str) -> bool:
     return any(f"{minor}.{patch}" in versions for patch in range(30))
 
 
+def own_suits(pythons: SpecifierSet) -> bool:
+    return _allows(pythons, f"{sys.version_info.major}.{sys.version_info.minor}")
+
+
 def choose(backend: str, config: SandboxConfig, pythons: SpecifierSet, node: bool) -> Environment:
     if backend == "docker":
         if "image" in config.model_fields_set:
@@ -29,16 +35,18 @@ def choose(backend: str, config: SandboxConfig, pythons: SpecifierSet, node: boo
         minor = next((minor for minor in IMAGE_PYTHONS if _allows(pythons, minor)), IMAGE_PYTHONS[0])
         return Environment(image=NODE_IMAGE if node else f"python:{minor}-slim")
     environment = Environment(toolchain=_node() if node else ())
-    if _allows(pythons, f"{sys.version_info.major}.{sys.version_info.minor}"):
+    if own_suits(pythons):
         return environment
     return replace(environment, python=_python([minor for minor in IMAGE_PYTHONS if _allows(pythons, minor)]))
 
 
-def _python(minors: list[str]) -> Python | None:
+def _python(minors: Iterable[str]) -> Python | None:
     """One that is installed on the worker. None is ever downloaded."""
+    pyenvs = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv").glob("versions/*/bin")
+    variables = {**os.environ, "PATH": os.pathsep.join(map(str, [*os.get_exec_path(), *pyenvs]))}
     for minor in minors:
         find = [find_uv_bin(), "python", "find", "--system", "--no-project", "--no-config", "--offline", minor]
-        found = subprocess.run(find, cwd="/", capture_output=True, text=True, stdin=subprocess.DEVNULL)
+        found = subprocess.run(find, cwd="/", env=variables, capture_output=True, text=True, stdin=subprocess.DEVNULL)
         if found.returncode == 0:
             return Python(Path(found.stdout.strip()).resolve(), minor)
     return None

@@ -1,6 +1,7 @@
 """For `moot doctor`: builds a project's environment, and sees whether its tests start."""
 
 import re
+import shlex
 import threading
 import time
 import uuid
@@ -13,6 +14,7 @@ from moot.environments import Readiness, Start
 from moot.protocol import grades
 from moot.text import one_line
 from moot_workers.environments import building
+from moot_workers.environments.cache import Retry
 from moot_workers.environments.files import Files, at
 from moot_workers.sandbox.types import Job, Outcome
 from moot_workers.tools import commands, project
@@ -58,7 +60,7 @@ def _try(worker: Worker, owner: str, snapshot: str) -> Readiness:
     built = building.Built(problems=(commands.TURNED_OFF,))
     if worker.config.environments.enabled:
         built = building.Builder(
-            worker, owner, files, backend, recorded, worker.stopping, mend_before=time.time()
+            worker, owner, files, backend, recorded, worker.stopping, retry=Retry(time.time(), time.time())
         ).get()
 
     def run(command: str, seconds: int) -> Outcome:
@@ -82,7 +84,7 @@ def _starts(files: Project, run: Callable[[str, int], Outcome], seconds: int) ->
     for folder in needs.node.folders if needs.node else [] if needs.problems else [""]:
         script = at(reader.data(folder, "package.json"), "scripts", "test")
         if isinstance(script, str) and "no test specified" not in script:
-            command = commands.in_folder(folder, "npm test")
+            command = f"cd {shlex.quote(f'./{folder}')} && npm test" if folder else "npm test"
             outcome = run(f"{command} --ignore-scripts", min(seconds, NODE_SECONDS))
             lacks = outcome.exit_code in grades.CANNOT_START or (outcome.exit_code and grades.missing(outcome.output))
             started = not lacks and outcome.cap in (None, "time", "output")

@@ -1,16 +1,15 @@
 """Runs commands for a turn, each in a sandbox that is on record from before it starts until it is proven gone."""
 
-import itertools
 import os
-import shlex
 import threading
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial, wraps
 from pathlib import Path
+from typing import TypeVar
 
 from moot import spec
 from moot.config import SandboxConfig
@@ -22,10 +21,13 @@ from moot.store import fleet
 from moot.store.turns import Lease
 from moot_workers import sandbox
 from moot_workers.environments.building import Builder, Built, needs
+from moot_workers.environments.cache import Retry
 from moot_workers.providers.types import Cancelled
 from moot_workers.sandbox.types import Backend, Changes, Environment, File, Job, Outcome
 from moot_workers.tools.project import Project
 from moot_workers.worker import Worker
+
+T = TypeVar("T")
 
 HOST_FOLDERS = [Path(name) for name in ("/usr/bin", "/usr/lib", "/usr/share", "/usr/local/bin", "/usr/local/lib")]
 TURNED_OFF = "the operator has turned off the installing of a project's packages ([environments] in config.toml)"
@@ -58,18 +60,35 @@ def run_recorded(worker: Worker, backend: Backend, turn_id: str | None, job: Job
     return outcome
 
 
-def in_folder(folder: str, command: str) -> str:
-    return f"cd {shlex.quote(f'./{folder}')} && {command}" if folder else command
-
-
 def _last_change(folder: Path) -> int:
     paths = (f"{parent}/{name}" for parent, folders, files in os.walk(folder) for name in (".", *files))
     return max((os.lstat(path).st_ctime_ns for path in paths if os.path.lexists(path)), default=0)
 
 
+@dataclass
+class Met:
+    """A campaign as this worker knows it. Each gets one new try at a build that failed, and hears of a problem once."""
+
+    at: float = field(default_factory=time.time)
+    told: tuple[str, ...] = ()
+
+
 @lru_cache(maxsize=1024)
-def _tellings(campaign_id: str, problems: tuple[str, ...]) -> Iterator[int]:
-    return itertools.count()
+def _met(campaign_id: str) -> Met:
+    return Met()
+
+
+def _kept(method: Callable[["Commands"], T]) -> Callable[["Commands"], T]:
+    """Python 3.11's `cached_property` has one lock for all instances, so one build would hold up every turn."""
+
+    @wraps(method)
+    def kept(self: "Commands") -> T:
+        values: dict[str, T] = vars(self)
+        if (name := f"_{method.__name__}") not in values:
+            values[name] = method(self)
+        return values[name]
+
+    return kept
 
 
 def check_files(check: Check) -> Changes:
@@ -83,11 +102,12 @@ class Commands:
     project: Project
     cancelled: threading.Event
 
-    @cached_property
+    @property
+    @_kept
     def built(self) -> Built:
         """The project's own packages, which the first command that needs them waits for."""
         worker, asked = self.worker, self.lease.summons.sandbox
-        if asked.toolchain or asked.image or not self.project.entries:
+        if asked.read_only or asked.toolchain or asked.image or not self.project.entries:
             return Built()
         if not worker.config.environments.enabled:
             return Built(problems=(TURNED_OFF,) if needs(self.project).anything else ())
@@ -100,9 +120,11 @@ class Commands:
                 self._tell("environment.building", language=language)
 
         run = partial(run_recorded, worker, backend, self.lease.turn_id)
-        built = Builder(worker, self.lease.owner, self.project, backend, run, self.cancelled, on_start).get()
-        # A campaign that finds a flawed build in the cache hears of it too, once.
-        if (built.problems and next(_tellings(self.lease.campaign_id, built.problems)) == 0) or languages:
+        met = _met(self.lease.campaign_id)
+        retry = Retry(failed=met.at)
+        built = Builder(worker, self.lease.owner, self.project, backend, run, self.cancelled, on_start, retry).get()
+        if languages or built.problems not in ((), met.told):
+            met.told = built.problems
             seconds = round(time.monotonic() - began, 1)
             self._tell("environment.built", packages=built.names, problems=built.problems, seconds=seconds)
         return built
@@ -119,13 +141,15 @@ class Commands:
         backend, environment = select(self.worker, self.lease.summons.sandbox)
         return backend, self.built.environment if self.built.names else environment
 
-    @cached_property
+    @property
+    @_kept
     def environment(self) -> str:
         backend, environment = self._surroundings()
         described = ", ".join([backend.describe(environment, self.worker.config.sandbox), *self.built.names])
         return f"{described}; {self.lacking}" if self.lacking else described
 
-    @cached_property
+    @property
+    @_kept
     def fingerprint(self) -> str:
         """Changes with whatever a command could meet: the image or the host's programs, the toolchain and the caps."""
         backend, environment = self._surroundings()

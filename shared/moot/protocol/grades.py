@@ -108,8 +108,10 @@ def excerpt(output: str, around: str = "", width: int = 1200) -> str:
     return f"[characters {start:,} to {start + width:,} of {len(output):,}]\n{output[start : start + width]}"
 
 
-def of_reruns(evidence: Evidence) -> Finding:
+def of_reruns(evidence: Evidence, lacking: str | None = None) -> Finding:
     grade, reason = _judge(evidence)
+    if lacking and grade == "contradicted":
+        reason += f", though {lacking}"
     if evidence.modified:
         reason += "; it ran on a modified copy of the project"
     if evidence.reused_from:

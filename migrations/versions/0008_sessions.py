@@ -1,4 +1,4 @@
-"""The workspace: browsers' sessions, the listing of uploads, and of the campaigns that wait for the human."""
+"""The workspace: browsers' sessions, listings of uploads and of waiting campaigns, and A2A's contexts."""
 
 from alembic import op
 
@@ -15,6 +15,7 @@ CREATE TABLE sessions (
 );
 CREATE INDEX sessions_by_expiry ON sessions (expires_at);
 
+ALTER TABLE campaigns ADD context TEXT;
 CREATE INDEX campaigns_waiting ON campaigns (owner, created_at, id) WHERE state IN ('needs_human', 'ready');
 
 ALTER TABLE snapshots ADD uploaded_at TIMESTAMPTZ, ADD origin TEXT, ADD seen_tree TEXT, ADD seen_at TIMESTAMPTZ;

@@ -67,7 +67,12 @@ def test_no_route_shows_or_changes_another_owners_things(moot, owner, new_owner,
         "post /v1/campaigns/{id}/chats/{chat}/close": ({}, 404),
         "post /v1/campaigns/{id}/chats/{chat}/messages": ({"json": {"text": "Why?", "usd": 1}}, 404),
         "get /v1/campaigns/{id}/chats/{chat}/messages/{message}/reply": ({}, 404),
-        "get /v1/campaigns": ({}, 200),
+        "post /v1/snapshots/archive": ({"content": b"no archive"}, 422),
+        "get /v1/snapshots": ({}, 200),
+        "put /v1/campaigns/{id}/baseline": ({"json": {"tree": manifest.tree}}, 404),
+        "post /v1/sessions": ({"json": {"origin": moot.running.url}}, 201),
+        "delete /v1/sessions/current": ({}, 204),
+        "get /v1/campaigns": ({"params": {"q": "confidential", "order": "waiting"}}, 200),
         "get /v1/survey": ({}, 200),
         "get /v1/councils": ({}, 200),
         "post /v1/councils": ({"json": {"name": "mine", "members": PAIR}}, 201),
@@ -95,6 +100,7 @@ def test_no_route_shows_or_changes_another_owners_things(moot, owner, new_owner,
             assert response.text.replace(campaign.id, "0" * 12) == absent.text
         answers[path, method] = response
     assert answers["/v1/campaigns", "get"].json()["campaigns"] == []
+    assert answers["/v1/snapshots", "get"].json()["snapshots"] == []
     assert set(answers["/v1/snapshots", "post"].json()["missing"]) == set(manifest.blobs)
     assert (owner.client.get(campaign.id), list(owner.client.chats(campaign.id))) == (campaign, [chat])
 

@@ -1,5 +1,8 @@
 """Browsers' sessions: how one begins, what it may do, and how it ends."""
 
+import os
+import socket
+import subprocess
 import sys
 from contextlib import contextmanager
 from urllib.parse import parse_qs, urlsplit
@@ -115,3 +118,17 @@ def test_a_session_ends_with_its_streams(owner, ending):
             )
             assert "default-src 'none'" in refused.headers["Content-Security-Policy"]
     assert redeem(owner, unused).status_code == (200 if ending == "sign out" else 401)
+
+
+def test_a_session_holds_on_an_api_that_started_after_it(owner):
+    link, servers = link_for(owner), owner.running
+    env = os.environ | {"MOOT_DATABASE_URL": servers.database_url, "MOOT_REDIS_URL": servers.redis_url}
+    with browser(owner, link) as http, socket.create_server(("127.0.0.1", 0)) as listener:
+        command = [sys.executable, "-m", "moot_services.api", f"--fd={listener.fileno()}"]
+        with subprocess.Popen(command, env=env | {"MOOT_HOME": str(owner.home)}, pass_fds=[listener.fileno()]) as api:
+            try:
+                replica = f"http://127.0.0.1:{listener.getsockname()[1]}"
+                assert http.delete(f"{replica}/v1/sessions/current", timeout=60).status_code == 204
+            finally:
+                api.terminate()
+        assert http.get("/v1/campaigns").status_code == 401

@@ -23,7 +23,8 @@ BODY_LIMITS = {
     "/v1/snapshots/archive": archive.MAX_BYTES,
 }
 RECHECK_SECONDS = 0.5
-OPEN_PATHS = ("/healthz", "/openapi.json", "/.well-known/agent-card.json", *session.OPEN_PATHS)
+AGENT_CARD = "/.well-known/agent-card.json"
+OPEN_PATHS = ("/healthz", "/openapi.json", AGENT_CARD, *session.OPEN_PATHS)
 OPEN_FOLDER = "/static/"
 FOR_PROGRAMS = ("/v1/", "/a2a", "/metrics")
 DATABASE_DOWN = "the service cannot reach Postgres; try again shortly"

@@ -19,6 +19,7 @@ from moot.store import fleet
 from moot.store.database import Down
 from moot.text import storable
 from moot_services.api import (
+    agents,
     baselines,
     campaigns,
     chats,
@@ -64,6 +65,7 @@ def create(runtime: Runtime) -> FastAPI:
         app.add_exception_handler(kind, _error)
     app.include_router(metrics.router)
     app.include_router(session.router)
+    app.include_router(agents.router)
     for module in (sessions, snapshots, baselines, campaigns, chats, councils, graph, usage, operator):
         app.include_router(module.router, prefix="/v1")
 

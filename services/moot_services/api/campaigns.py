@@ -12,12 +12,12 @@ from moot.actions import Action
 from moot.bus.follow import Stored, follow
 from moot.document import Campaign, Page
 from moot.engine import decisions, documents, inquiries, seating, submit
-from moot.engine.runtime import Runtime
+from moot.engine.runtime import Locked, Runtime
 from moot.errors import NotFound, Stale, Unavailable
 from moot.protocol.record import ACTIVE
 from moot.seating import Seating, Survey
 from moot.spec import Spec
-from moot.store import campaigns, deletion, listing, snapshots, tokens
+from moot.store import campaigns, deletion, listing, snapshots
 from moot.store.campaigns import CampaignRow
 from moot.store.database import Down
 from moot_services.api.access import Caller, Revoked, Service, Watchman
@@ -107,13 +107,10 @@ def delete_campaign(id: Id, runtime: Service, caller: Caller) -> None:
         deletion.delete(sql, id, caller.owner)
 
 
-def decide(runtime: Runtime, caller: tokens.Caller, campaign_id: str, action: Action, seen: Collection[str]) -> None:
-    """`seen` holds the versions that the decision is meant for; if none, it is meant for any."""
-    with runtime.campaign(campaign_id, caller.owner) as locked:
-        sql, row = locked.sql, locked.row
-        if seen and documents.version(sql, row, campaigns.papers(sql, row.id).outcome) not in seen:
-            raise Stale(f"campaign {row.id} has changed since you saw it, so nothing was decided; look at it again")
-        decisions.decide(locked, action, caller.name)
+def require_version(locked: Locked, seen: Collection[str]) -> None:
+    sql, row = locked.sql, locked.row
+    if documents.version(sql, row, campaigns.papers(sql, row.id).outcome) not in seen:
+        raise Stale(f"campaign {row.id} has changed since you saw it, so nothing was decided; look at it again")
 
 
 @router.post("/campaigns/{id}/actions", responses={412: {"description": "The campaign has another `version` now"}})
@@ -126,7 +123,10 @@ def act(
 ) -> Campaign:
     """409 if the campaign does not offer this action now."""
     seen = {tag.strip().strip('"') for tag in if_match.split(",")}
-    decide(runtime, caller, id, action, () if "*" in seen else seen)
+    with runtime.campaign(id, caller.owner) as locked:
+        if "*" not in seen:
+            require_version(locked, seen)
+        decisions.decide(locked, action, caller.name)
     return _document(runtime, caller.owner, id)
 
 

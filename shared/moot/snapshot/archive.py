@@ -65,7 +65,7 @@ class _Tar(tarfile.TarFile):
     meter: _Rationed
 
     @classmethod
-    def taropen(cls, name: Any, mode: Any = "r", fileobj: Any = None, **options: Any) -> "_Tar":  # type: ignore[override]
+    def taropen(cls, name: Any, mode: Any = "r", fileobj: Any = None, **options: Any) -> "_Tar":
         meter = _Rationed(fileobj, MAX_HEADER_BYTES)
         tar = super().taropen(name, mode, cast(IO[bytes], meter), **options)
         tar.meter = meter

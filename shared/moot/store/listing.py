@@ -1,9 +1,11 @@
 """Pages of campaigns, newest first. A cursor is a place in time, so it holds even if its row is deleted."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
 
-from moot.store.campaigns import COLUMNS, CampaignRow
+from moot.store.campaigns import COLUMNS, CampaignRow, get
 from moot.store.database import Row, Sql
 
 Order = Literal["newest", "waiting"]
@@ -60,3 +62,64 @@ def page(
         )
         found += [(mark + cursor(row["created_at"], row["id"]), CampaignRow(**row)) for row in rows]
     return [row for _, row in found[:limit]], found[limit - 1][0] if len(found) > limit else None
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A campaign as other agents list it."""
+
+    row: CampaignRow
+    context: str  # which the agent that started it may have chosen
+    since: datetime  # when it last worked, or came to rest
+
+    @property
+    def cursor(self) -> str:
+        return cursor(self.since, self.row.id)
+
+
+_CONTEXT = "coalesce(context, budget_root)"
+_STANDING = f"""FROM campaigns WHERE owner = %(owner)s AND state = ANY(%(states)s)
+    AND {_CONTEXT} = coalesce(%(context)s, {_CONTEXT}) AND ticked_at >= coalesce(%(since)s, ticked_at)"""
+
+
+def standing(sql: Sql, owner: str, campaign_id: str) -> Standing:
+    row = get(sql, campaign_id, owner)
+    return Standing(
+        row, **sql.one(f"SELECT {_CONTEXT} AS context, ticked_at AS since FROM campaigns WHERE id = %(id)s", id=row.id)
+    )
+
+
+def standings(
+    sql: Sql,
+    owner: str,
+    *,
+    states: Sequence[str],
+    context: str | None,
+    since: datetime | None = None,
+    before: str | None = None,
+    limit: int,
+) -> list[Standing]:
+    """The latest to have moved come first."""
+    rows = sql.all(
+        f"SELECT id {_STANDING} AND (ticked_at, id) < {BEFORE} ORDER BY ticked_at DESC, id DESC LIMIT %(limit)s",
+        **place(before),
+        owner=owner,
+        states=list(states),
+        context=context,
+        since=since,
+        limit=limit,
+    )
+    return [standing(sql, owner, row["id"]) for row in rows]
+
+
+def total(sql: Sql, owner: str, *, states: Sequence[str], context: str | None, since: datetime | None = None) -> int:
+    row = sql.one(f"SELECT count(*) {_STANDING}", owner=owner, states=list(states), context=context, since=since)
+    return int(row["count"])
+
+
+def set_context(sql: Sql, campaign_id: str, context: str) -> None:
+    sql.run(
+        "UPDATE campaigns SET context = %(context)s WHERE id = %(id)s AND context IS NULL",
+        id=campaign_id,
+        context=context,
+    )

@@ -20,7 +20,7 @@ def redeem(moot, link, **headers):
 
 
 @contextmanager
-def browser(moot, link):
+def signed_in(moot, link):
     """Sends what the workspace's pages do."""
     redeemed = redeem(moot, link).raise_for_status()
     headers = {name: redeemed.request.headers[name] for name in ("Host", "Origin")}
@@ -44,7 +44,7 @@ def test_moot_open_signs_one_browser_in_once(moot, tmp_path):
 
     assert redeem(moot, link, Host="rebound.test").status_code == 403
     assert redeem(moot, link, Host="rebound.test", Origin="http://rebound.test").status_code == 401
-    with browser(moot, link) as http:
+    with signed_in(moot, link) as http:
         assert redeem(moot, link).status_code == 401
         accepted = http.post(f"/v1/campaigns/{campaign.id}/actions", json={"type": "accept"}).json()
         assert accepted["decisions"][0]["by"] == "local"
@@ -56,7 +56,7 @@ def test_moot_open_signs_one_browser_in_once(moot, tmp_path):
 
 
 def test_only_the_workspaces_own_pages_can_use_the_cookie(owner):
-    with browser(owner, link_for(owner)) as http:
+    with signed_in(owner, link_for(owner)) as http:
 
         def status(method, **changed):
             request = http.build_request(method, "/v1/councils" + "/none" * (method == "DELETE"))
@@ -90,14 +90,14 @@ def test_the_cookie_is_out_of_reach(owner, origin, name, secure):
     first, *attributes = redeem(owner, link_for(owner, origin)).headers["Set-Cookie"].split("; ")
     assert first.startswith(f"{name}=")
     assert set(attributes) == {"HttpOnly", "Max-Age=604800", "Path=/", "SameSite=strict", *secure}
-    with browser(owner, link_for(owner, origin)) as http:
+    with signed_in(owner, link_for(owner, origin)) as http:
         assert http.get("/v1/campaigns").is_success
 
 
 @pytest.mark.parametrize("ending", ["sign out", "expiry", "revocation"])
 def test_a_session_ends_with_its_streams(owner, ending):
     campaign, unused = owner.plan(), link_for(owner)
-    with browser(owner, link_for(owner)) as http:
+    with signed_in(owner, link_for(owner)) as http:
         with http.stream("GET", f"/v1/campaigns/{campaign.id}/events?stay=1&last=1") as stream:
             lines = stream.iter_lines()
             assert '"ready"' in next(lines)
@@ -123,7 +123,7 @@ def test_a_session_ends_with_its_streams(owner, ending):
 def test_a_session_holds_on_an_api_that_started_after_it(owner):
     link, servers = link_for(owner), owner.running
     env = os.environ | {"MOOT_DATABASE_URL": servers.database_url, "MOOT_REDIS_URL": servers.redis_url}
-    with browser(owner, link) as http, socket.create_server(("127.0.0.1", 0)) as listener:
+    with signed_in(owner, link) as http, socket.create_server(("127.0.0.1", 0)) as listener:
         command = [sys.executable, "-m", "moot_services.api", f"--fd={listener.fileno()}"]
         with subprocess.Popen(command, env=env | {"MOOT_HOME": str(owner.home)}, pass_fds=[listener.fileno()]) as api:
             try:

@@ -2,11 +2,15 @@
 
 import gzip
 import io
+import lzma
 import subprocess
 import tarfile
 import zipfile
+from contextlib import suppress
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from moot.errors import BadInput
 from moot.snapshot import archive
@@ -102,6 +106,7 @@ def test_what_file_managers_add_makes_no_difference():
 
 def test_a_bad_archive_is_refused_and_writes_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr(archive, "MAX_TOTAL_BYTES", 2**20)
+    monkeypatch.setattr(archive, "MAX_XZ_MEMORY", 2**22)
     monkeypatch.setattr(archive, "MAX_ENTRIES", 50)
     two = tarred(("a", b"1"), ("b", b"2"), mode="w")
     huge = tarfile.TarInfo(".git/pack")
@@ -114,6 +119,8 @@ def test_a_bad_archive_is_refused_and_writes_nothing(tmp_path, monkeypatch):
         (zipped({"a": "abc"}, zipfile.ZIP_STORED).replace(b"abc", b"abd"), "damaged"),
         (gzip.compress(two)[:-4], "damaged"),
         (two[:1024], "damaged"),
+        (lzma.compress(two, preset=0)[:-4], "damaged"),
+        (lzma.compress(two, preset=6), "Memory usage"),
         (two[:1024] + b"x" + two[1025:], "damaged"),
         (zipped({"a": "1"}, zipfile.ZIP_BZIP2), "unusual way"),
         (zipped({"caf?": "1"}).replace(b"caf?", b"caf\x82"), "not UTF-8"),
@@ -162,3 +169,12 @@ def test_uploads_are_listed_and_tell_whether_a_project_has_moved(owner, tmp_path
     assert judged(plan.id) == judged(patched.id) == ("moved", "folder")
     owner.project.rename(tmp_path / "gone")
     assert judged(plan.id) == ("unchecked", None)
+
+
+@settings(max_examples=60)
+@given(st.sampled_from(["zip", "w", "w:gz", "w:bz2", "w:xz"]), st.integers(0, 2000), st.binary(min_size=1, max_size=4))
+def test_damage_anywhere_is_refused_or_harmless(form, place, noise):
+    data = zipped({"p/a": "1", "p/b": "2"}) if form == "zip" else tarred(("p/a", b"1"), ("p/b", b"2"), mode=form)
+    place %= len(data)
+    with suppress(BadInput):
+        assert [each.size for each in manifest_of(data[:place] + noise + data[place + len(noise) :]).entries] == [1, 1]

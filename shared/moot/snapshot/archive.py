@@ -18,7 +18,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, Literal, cast
+from typing import IO, Any, ClassVar, Literal, cast
 
 from moot.errors import BadInput, Unavailable
 from moot.snapshot import paths
@@ -32,9 +32,11 @@ MAX_INFLATED_BYTES = 2 * MAX_TOTAL_BYTES  # of a tar, where even what is skipped
 MAX_ENTRIES = 2 * MAX_FILES
 MAX_INDEX_BYTES = 64 * 2**20  # a zip's list of entries
 MAX_HEADER_BYTES = 2**18  # of one entry of a tar
+MAX_XZ_MEMORY = 2**27  # twice what `xz -9` asks for
 MAX_SECONDS = 100
 SMALLER = "leave out what the council does not need, or run `moot plan` in the project"
-_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, ValueError, RecursionError)
+TOO_LARGE = f"the archive unpacks to more than {MAX_INFLATED_BYTES >> 30} GiB; {SMALLER}"
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, ValueError, RecursionError)
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,7 @@ class _Rationed:
 
 
 class _Tar(tarfile.TarFile):
+    OPEN_METH: ClassVar[dict[str, str]] = {"tar": "taropen", "gz": "gzopen", "bz2": "bz2open"}
     meter: _Rationed
 
     @classmethod
@@ -80,7 +83,7 @@ def _tar_items(tar: _Tar) -> Iterator[_Item]:
     while member := tar.next():
         tar.members.clear()  # type: ignore[attr-defined]
         if tar.offset > MAX_INFLATED_BYTES or member.size < 0:
-            raise BadInput(f"the archive unpacks to more than {MAX_INFLATED_BYTES >> 30} GiB; {SMALLER}")
+            raise BadInput(TOO_LARGE)
         if member.isfile():
             kind: Any = "executable" if member.mode & stat.S_IXUSR else "file"
             yield _Item(member.name, kind, member.size, partial(tar.content, member))
@@ -104,15 +107,33 @@ def _zip_items(zipped: zipfile.ZipFile) -> Iterator[_Item]:
             return file.read(info.file_size + 1)
 
     for info in zipped.infolist():
+        if b"PK\1\2" in info.comment:  # zipfile does not count its entries
+            raise zipfile.BadZipFile("a damaged length has swallowed the next entry")
         name, mode = info.filename.replace("\\", "/"), info.external_attr >> 16
         kind: Any = "link" if stat.S_ISLNK(mode) else "executable" if mode & stat.S_IXUSR else "file"
         yield _Item(name, "folder" if name.endswith("/") else kind, info.file_size, partial(content, info))
 
 
-def _opened(file: IO[bytes]) -> tuple[Iterator[_Item], str]:
+def _inflate_xz(file: IO[bytes], plain: IO[bytes]) -> None:
+    """tarfile would take as much memory for it as its header asks for, which can be gigabytes."""
+    xz = lzma.LZMADecompressor(lzma.FORMAT_XZ, MAX_XZ_MEMORY)
+    while not xz.eof:
+        more = file.read(2**16) if xz.needs_input else b""
+        if xz.needs_input and not more:
+            raise EOFError
+        try:
+            plain.write(xz.decompress(more, 2**20))
+        except lzma.LZMAError as error:
+            raise BadInput(f"cannot unpack the tar.xz ({error}); pack it again, or send a tar.gz") from error
+        if plain.tell() > MAX_INFLATED_BYTES:
+            raise BadInput(TOO_LARGE)
+
+
+def _opened(file: IO[bytes], spare: IO[bytes]) -> tuple[Iterator[_Item], str]:
     """Its entries, and its comment, where `git archive` puts the commit."""
     file.seek(0)
-    if file.read(4) in (b"PK\3\4", b"PK\5\6"):
+    magic = file.read(4)
+    if magic in (b"PK\3\4", b"PK\5\6"):
         meter = _Rationed(file, MAX_INDEX_BYTES)
         try:
             zipped = zipfile.ZipFile(cast(IO[bytes], meter), metadata_encoding="utf-8")
@@ -121,6 +142,10 @@ def _opened(file: IO[bytes]) -> tuple[Iterator[_Item], str]:
             raise BadInput(f"the name {name} in the zip is not UTF-8; rename that file, or send a tar.gz") from None
         meter.ration = MAX_INFLATED_BYTES
         return _zip_items(zipped), zipped.comment.decode("latin-1")
+    if magic == b"\xfd7zX":
+        file.seek(0)
+        _inflate_xz(file, spare)
+        file = spare
     file.seek(0)
     try:
         tar = _Tar.open(fileobj=file)
@@ -245,8 +270,9 @@ def sealed(file: IO[bytes], name: str = "", exclude: Sequence[str] = ()) -> Iter
         folder = Path(scratch).resolve() / "files"
         folder.mkdir()
         try:
-            items, comment = _opened(file)
-            unpacked = _Unpacked(items, folder)
+            with tempfile.TemporaryFile() as spare:
+                items, comment = _opened(file, spare)
+                unpacked = _Unpacked(items, folder)
         except (*_DAMAGE, NotImplementedError, OSError) as error:
             if isinstance(error, OSError) and error.errno:
                 raise Unavailable(f"the service cannot unpack the archive: {error.strerror}") from error

@@ -74,7 +74,8 @@ def agree(client, spec):
 def agent(ask):
     """Which real CLI made this call, if any."""
     names = {"claude-cli": "claude-code", "codex": "codex", "GeminiCLI": "gemini-cli"}
-    return next((name for start, name in names.items() if ask.headers.get("user-agent", "").startswith(start)), None)
+    said = ask.headers.get("user-agent", "") if ask else ""
+    return next((name for start, name in names.items() if said.startswith(start)), None)
 
 
 def _scripted(tool, arguments):

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from moot_workers.providers.anthropic import AnthropicReader
@@ -13,6 +14,7 @@ from moot_workers.runners import cli
 from moot_workers.runners.cli import Brief, Cli, Credential, Launch, Stream
 
 TOOLS = "Bash,Read,Edit,Write,Glob,Grep"
+OFF = "NONESSENTIAL_TRAFFIC CLAUDE_MDS AUTO_MEMORY GIT_INSTRUCTIONS BACKGROUND_TASKS FILE_MENTIONS ADVISOR_TOOL"
 LEAST_THINKING = 1024
 
 
@@ -58,14 +60,13 @@ class ClaudeCode(Cli):
             *([f"--json-schema={json.dumps(brief.schema)}"] if brief.schema else []),
             *([f"--effort={brief.effort}"] if brief.effort else []),
         ]
-        off = ("NONESSENTIAL_TRAFFIC", "CLAUDE_MDS", "AUTO_MEMORY", "GIT_INSTRUCTIONS", "BACKGROUND_TASKS")
         variables = {
             "ANTHROPIC_BASE_URL": cli.DOOR,
             "ANTHROPIC_API_KEY" if brief.by_key else "CLAUDE_CODE_OAUTH_TOKEN": cli.PLACEHOLDER,
             "CLAUDE_CODE_MAX_OUTPUT_TOKENS": str(brief.output_tokens),
             "ENABLE_TOOL_SEARCH": "false",
             **dict.fromkeys(("MCP_TOOL_TIMEOUT", "CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT"), str(brief.seconds * 1000)),
-            **{f"CLAUDE_CODE_DISABLE_{name}": "1" for name in off},
+            **{f"CLAUDE_CODE_DISABLE_{name}": "1" for name in OFF.split()},
         }
         return Launch(arguments, variables, {"charter.md": brief.system}, brief.prompt)
 
@@ -75,10 +76,11 @@ class ClaudeCode(Cli):
     def credential(self, stored: Json, path: Path) -> Credential:
         login = stored["claudeAiOauth"]
         account: Json = {}
-        # The tokens rotate and name nobody. The account is in the CLI's settings, inside its folder or beside it.
-        for settings in (path.parent / ".claude.json", path.parent.with_name(".claude.json")):
+        # The tokens rotate and name nobody. The account is in the CLI's settings, by default beside its folder.
+        for folder in (path.parent, *[path.parent.parent] * (path.parent.name == ".claude")):
             with suppress(OSError, ValueError, LookupError, TypeError):
-                account = account or loads(settings.read_bytes())["oauthAccount"]
+                stat = (folder / ".claude.json").stat()
+                account = account or _account(folder / ".claude.json", stat.st_ctime_ns, stat.st_size)
         expires = login.get("expiresAt") and login["expiresAt"] / 1000
         return Credential(
             login["accessToken"], account.get("accountUuid", ""), account.get("emailAddress", ""), expires
@@ -91,3 +93,8 @@ class ClaudeCode(Cli):
         cli.lower(body, "max_tokens", tokens)
         if "budget_tokens" in body.get("thinking", {}):  # which must stay below it
             cli.lower(body["thinking"], "budget_tokens", max(body["max_tokens"] - 1, LEAST_THINKING))
+
+
+@lru_cache(maxsize=4)
+def _account(settings: Path, *version: int) -> Json:
+    return dict(loads(settings.read_bytes())["oauthAccount"])

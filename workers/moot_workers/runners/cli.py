@@ -134,6 +134,10 @@ class Cli(ABC):
     def authorise(self, credential: Credential, *, by_key: bool) -> dict[str, str]:
         return {"authorization": f"Bearer {credential.secret}", **credential.headers}
 
+    def restored(self, body: bytes) -> bytes:
+        """Undoes whatever `launch` did to get the prompt through the CLI unchanged."""
+        return body
+
     def request(self, body: Json) -> Json:
         """The part of a call's body that is in the format of `api`."""
         return body

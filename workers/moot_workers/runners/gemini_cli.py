@@ -13,6 +13,8 @@ NEVER = (
     *("web_fetch", "google_web_search", "invoke_agent", "activate_skill", "update_topic", "enter_plan_mode"),
     *("write_todos", "save_memory", "list_background_processes", "read_background_output"),
 )
+# It rewrites a prompt in which an @ comes before a file's name, as in a diff or a decorator, and has no escape.
+AT = "\ufdd0\ufdd1"
 
 
 class GeminiStream(Stream):
@@ -65,7 +67,10 @@ class GeminiCli(Cli):
         }
         arguments = [f"--model={brief.model}", "--output-format=stream-json", "--skip-trust", "--approval-mode=yolo"]
         files = {"charter.md": brief.system, ".gemini/settings.json": json.dumps(settings)}
-        return Launch(arguments, variables, files, brief.prompt)
+        return Launch(arguments, variables, files, brief.prompt.replace("@", AT))
+
+    def restored(self, body: bytes) -> bytes:
+        return body.replace(AT.encode(), b"@")
 
     def authorise(self, credential: Credential, *, by_key: bool) -> dict[str, str]:
         return {"x-goog-api-key": credential.secret}

@@ -16,7 +16,7 @@ class Disguise:
         present = {path for path in tree.kinds if path not in workspace} | {p for p, f in workspace.items() if f}
         present |= {parent for path in present for parent in parents(path)}
         self.suffix = SUFFIX
-        while any(path.endswith(self.suffix) for path in present):
+        while any(path.endswith(self.suffix) for path in (*present, *tree.kinds)):
             self.suffix += "_"
         self.moved = {path: hidden for path in present if (hidden := self._hidden(path)) != path}
 

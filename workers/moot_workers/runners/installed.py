@@ -132,7 +132,7 @@ class Runner:
     def _key(self, variable: str) -> Credential:
         if not (key := self.environ.get(variable, "").strip()):
             raise BadInput(f"{variable} is not set; export it (on a deployment, where the workers run)")
-        return Credential(key, key, f"the API key in {variable}")
+        return Credential(key, variable, f"the API key in {variable}")
 
     def _login(self) -> Credential:
         path, title = self.login_file, self.cli.title
@@ -197,16 +197,14 @@ class Runner:
                 raise BadInput(f"{self.cli.title} needs Node.js, and `node` is not on the workers' PATH; install it")
             files.insert(0, Path(node).resolve())
         given = tuple(folder.expanduser().resolve() for folder in self.config.folders)
-        placed = [self._place(file, given, interpreter=file != path) for file in files]
-        folders = tuple(dict.fromkeys([*given, *(folder for folder, _ in placed if folder)]))
+        placed = [self._place(file, given) for file in files]
+        folders = tuple(dict.fromkeys([*given, *(folder for folder, _ in placed)]))
         if not self.by_key and any(map(self.login_file.resolve().is_relative_to, folders)):
             raise BadInput(f"the sandbox could read {self.login_file}, which is among the CLI's own files; move it")
         return Program(tuple(inside for _, inside in placed), folders)
 
-    def _place(self, file: Path, given: tuple[Path, ...], *, interpreter: bool) -> tuple[Path | None, str]:
+    def _place(self, file: Path, given: tuple[Path, ...]) -> tuple[Path, str]:
         """The least that the sandbox must see of the host to run this file, and the file's path there."""
-        if interpreter and toolchain.in_system(file):
-            return None, str(file)
         parts, mark = file.parts, self.cli.package_mark
         folder = next((folder for folder in given if file.is_relative_to(folder)), None)
         if folder is None and "node_modules" in parts[:-2]:  # its scope, where its platform's build is too

@@ -79,7 +79,7 @@ class Proxy:
             visit.refuse(403, "only the provider's model endpoints can be reached")
             return
         try:
-            body = loads(visit.body)
+            body = loads(self.cli.restored(visit.body))
             objection = screening.objection(self.cli.api, self.cli.request(body) if call else body)
             model = one_line(call.groupdict().get("model") or body["model"], 200) if call else ""
             if call:

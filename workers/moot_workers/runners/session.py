@@ -14,7 +14,6 @@ from dataclasses import dataclass, replace
 from moot.engine import budget
 from moot.engine.budget import Delay, Quote
 from moot.engine.runtime import Locked
-from moot.protocol.record import Failure
 from moot.store.calls import Call, Charge, Ending
 from moot.store.database import Down
 from moot.text import storable
@@ -47,7 +46,7 @@ WAITS = {
 @dataclass(frozen=True)
 class Halt:
     why: str
-    failure: Failure | None = None
+    error: ProviderError | None = None
     quote: Quote | None = None  # of the call that had to wait
 
 
@@ -197,7 +196,7 @@ class Session:
             self.journal.flush()
 
     def fail(self, error: ProviderError) -> None:
-        self._stop(Halt("its provider failed", Failure(cause=error.cause, message=storable(str(error)))))
+        self._stop(Halt("its provider failed", error))
 
     def tail(self) -> Callable[[str], None]:
         return calling.tail(self.journal, self.manner)

@@ -1,17 +1,19 @@
 """A runner's turn: the same loop, in which one run of the CLI stands for one call of the model."""
 
 import signal
+from functools import partial
 
 from moot.engine import budget, lifecycle
 from moot.engine.budget import Delay, Quote
 from moot.engine.runtime import Locked
 from moot.errors import BadInput
+from moot.protocol.identity import distinct
 from moot.protocol.record import Failure
-from moot.seating import needs_consent
+from moot.seating import Disclosure
 from moot.store import consents
 from moot.store.calls import Call, Charge
 from moot.text import count, one_line, storable
-from moot_workers.providers.types import Cancelled
+from moot_workers.providers.types import Cancelled, ProviderError, Reply
 from moot_workers.runners import briefing
 from moot_workers.runners.briefing import Briefing
 from moot_workers.runners.cli import Brief
@@ -24,7 +26,7 @@ from moot_workers.tools import toolbox
 from moot_workers.tools.toolbox import Output
 from moot_workers.turn import calling
 from moot_workers.turn.journal import Journal, Parked
-from moot_workers.turn.steps import Exited, GaveUp, Opening, Replied
+from moot_workers.turn.steps import Errored, Exited, GaveUp, Opening, Replied
 from moot_workers.turn.turn import Turn
 from moot_workers.worker import Worker
 
@@ -59,10 +61,13 @@ class RunnerTurn(Turn):
         try:
             self.runner.check_owner(self.journal.lease.owner)
             program = self.runner.program()
-            self.runner.credential()
+            login, agreed = self.runner.disclosure(self.runner.credential()), self.talk.summons.seat.login
         except BadInput as error:
             return Failure(cause="key", message=str(error))
-        if end := self.journal.commit(self._may_start):
+        if not agreed or login.id != agreed.id:  # it has changed since this worker chose its queues
+            self.worker.refresh()
+            return self.journal.park(Delay("time", 1, f"{login.host} now has another login"))
+        if end := self.journal.commit(partial(self._may_start, login)):
             return end
         if not self.worker.runner_slots.acquire(blocking=False):
             return self.journal.park(Delay("time", 1, f"{self.worker.host} runs as many CLIs as it may"))
@@ -72,10 +77,10 @@ class RunnerTurn(Turn):
         finally:
             self.worker.runner_slots.release()
 
-    def _may_start(self, locked: Locked) -> Failure | Parked | None:
-        lease, login = self.journal.lease, self.talk.summons.seat.login
-        if not (login and consents.given(locked.sql, lease.owner, login.id)):
-            return Failure(cause="key", message=needs_consent([login] if login else []))
+    def _may_start(self, login: Disclosure, locked: Locked) -> Failure | Parked | None:
+        lease = self.journal.lease
+        if not consents.given(locked.sql, lease.owner, login.id):
+            return Failure(cause="key", message=f"consent to {login.login} ({login.id}) has been withdrawn")
         verdict: Call | Delay | None = self.manner.held(locked)
         if not verdict and self.refused:
             verdict = budget.reserve(locked, lease, self.refused, provider_limits(self.runner))
@@ -86,7 +91,7 @@ class RunnerTurn(Turn):
             budget.release(locked, verdict, "failed", Charge())
         return None
 
-    def _run(self, program: Program, output_tokens: int) -> Failure | None:
+    def _run(self, program: Program, output_tokens: int) -> Failure | Parked | None:
         talk, journal, seat = self.talk, self.journal, self.talk.summons.seat
         native = not talk.told and briefing.has_own_tools(talk.summons, self.worker.config)
         disguise = Disguise(tree.index(talk.project.root), journal.workspace, self.runner.cli.obeys) if native else None
@@ -112,9 +117,9 @@ class RunnerTurn(Turn):
         journal.flush()  # the answer and the files, so that no later death has them bought again
         if session.fault:
             raise session.fault
-        return failure
+        return self.journal.park(failure) if isinstance(failure, Delay) else failure
 
-    def _record(self, session: Session, outcome: Outcome | None, disguise: Disguise | None) -> Failure | None:
+    def _record(self, session: Session, outcome: Outcome | None, disguise: Disguise | None) -> Failure | Delay | None:
         journal, proxy, halt = self.journal, session.proxy, session.halt
         pending = self.talk.awaiting()[1]
         answer = None if pending else (session.stream.answer or "").strip()
@@ -124,7 +129,7 @@ class RunnerTurn(Turn):
             journal.add(Exited(output_tokens=proxy.written, died=True))
             crashes = sum(exit.died for exit in self.talk.exits)
             return self._failure(session, outcome) if crashes >= MAX_CRASHES else None
-        notes = [f"its CLI was stopped and started again, since {halt.why}"] if halt and not halt.failure else []
+        notes = [f"its CLI was stopped and started again, since {halt.why}"] if halt and not halt.error else []
         if disguise and not self._keep_files(outcome, disguise):
             notes.append("what its CLI did to files was not kept, since it passed a cap or had to be killed")
         for used in list(session.stream.used.values())[: self.limits.tool_calls + 50]:
@@ -134,10 +139,24 @@ class RunnerTurn(Turn):
         said = "\n\n".join(reply.text for reply in proxy.replies if reply.text.strip() not in ("", answer))
         journal.add(Exited(output_tokens=proxy.written, said=storable(said[-MAX_SAID:]), notes=tuple(notes)))
         if answer:
-            served = calling.served(proxy.replies[-1], self.talk.summons.seat.profile) if proxy.replies else None
-            journal.add(Replied.of(text=answer, served_model=served))
-            return None
-        return halt.failure if halt else None if pending else self._failure(session, outcome)
+            journal.add(Replied.of(text=answer, served_model=self._served(proxy.replies)))
+        elif halt and halt.error and not pending:
+            return self._after(halt.error)
+        return None if answer or halt or pending else self._failure(session, outcome)
+
+    def _served(self, replies: list[Reply]) -> str | None:
+        """Commands can use the door too, so no one call settles it: all that carry the charter must agree."""
+        models = [calling.served(reply, self.talk.summons.seat.profile) for reply in replies]
+        return models[-1] if all(models) and distinct(models) == 1 else None
+
+    def _after(self, error: ProviderError) -> Failure | Delay:
+        """The CLI has used up its own tries, or was asked for a wait too long to sit out."""
+        message, wait = storable(str(error)), error.retry_after or 0
+        self.journal.add(Errored(cause=error.cause, message=message, tokens=0))
+        patient = error.transient and len(self.talk.errors) <= self.runner.config.retries
+        if patient and self.runner.config.wait_seconds < wait <= calling.LONGEST_RETRY_AFTER:
+            return Delay("time", wait, message)
+        return Failure(cause=error.cause, message=message + f" (it asks for a wait of {wait:,.0f} s)" * bool(wait))
 
     def _keep_files(self, outcome: Outcome | None, disguise: Disguise) -> bool:
         if outcome is None or outcome.changes is None or toolbox.too_large(outcome.changes):

@@ -15,6 +15,11 @@ def one_line(text: str, width: int | None = None) -> str:
     return line if width is None or len(line) <= width else line[: width - 1] + "…"
 
 
+def uncoloured(output: str) -> str:
+    """Some projects force colour on their tests' output."""
+    return re.sub(r"\x1b\[[\d;]*m", "", output)
+
+
 def storable(text: str) -> str:
     """Lone surrogates cannot be encoded, so they become question marks."""
     return text.encode(errors="replace").decode()

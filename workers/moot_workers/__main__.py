@@ -22,6 +22,7 @@ from moot_workers import recovery, tasks
 from moot_workers.probes import Probes
 from moot_workers.recovery import broker
 from moot_workers.recovery.heartbeat import Heartbeat
+from moot_workers.recovery.scratch import Scratch
 from moot_workers.recovery.sweeper import CLEAR_SECONDS, Sweeper
 from moot_workers.worker import Worker
 
@@ -43,6 +44,7 @@ def main() -> None:
     celery.apps.worker.safe_say = lambda message, *_: logs.from_signal(message)  # type: ignore[attr-defined]
     broker.mend()
     tasks.register(worker)
+    scratch = Scratch()
 
     def fold_tallies() -> None:
         with worker.runtime.database.begin() as sql:
@@ -50,13 +52,13 @@ def main() -> None:
 
     def start(sender: Any, **_: object) -> None:
         gc.freeze()  # what is loaded by now lives for good, so the collector need not keep walking it
-        gc.set_threshold(20_000)  # a turn's objects are freed by their counts, long before a collection would find them
         beat, sweep = Heartbeat(worker), Sweeper(worker)
         worker.subscribe = partial(broker.resubscribe, sender)
         recovery.start(worker, beat.beat, beat.pause)
         recovery.start(worker, beat.listen)
         recovery.start(worker, sweep.sweep)
         recovery.start(worker, sweep.clear, lambda: time.sleep(CLEAR_SECONDS))
+        recovery.start(worker, scratch.tidy, lambda: time.sleep(CLEAR_SECONDS))
         recovery.start(worker, fold_tallies, lambda: time.sleep(60))
         if given.probes:
             recovery.start(worker, Probes(worker, sender, given.probes).touch, lambda: time.sleep(3))

@@ -180,6 +180,7 @@ campaigns = Table(
     Column("max_parallel", Integer),  # turns that may run at once
     Column("max_live", Integer),  # and helpers among them
     Column("scope", Text),  # of its nodes in the graph; null if it has none
+    Column("context", Text),  # in A2A, if the agent that started it named one
     ForeignKeyConstraint(["owner", "snapshot_id"], ["snapshots.owner", "snapshots.id"]),
     CheckConstraint("reserved_tokens >= 0 AND reserved_cost >= 0 AND open_turns >= 0", name="campaigns_counts"),
     Index("campaigns_by_owner", "owner", "created_at", "id"),

@@ -19,7 +19,7 @@ def grade(claim: Claim, runner: Commands) -> Finding:
         unchecked = "a read-only council runs no checks" if read_only else grades.flaw(claim.check)
         if unchecked is None:
             try:
-                return grades.of_reruns(_reused_or_run(claim.check, runner))
+                return grades.of_reruns(_reused_or_run(claim.check, runner), runner.lacking)
             except SandboxError as error:
                 return Finding(grade="blocked", reason=f"the check could not start: {error}")
     project = runner.project

@@ -16,6 +16,7 @@ from moot.actions import Action
 from moot.chat import Chat, Chats, Exchange, Message, Piece
 from moot.councils import Council, Councils, NewCouncil, council_name
 from moot.document import Campaign, Event, Health, Listed, Page
+from moot.environments import Readiness, Trial
 from moot.errors import BadInput, Conflict, NotFound, Stale, Unavailable
 from moot.files import validated
 from moot.knowledge import Entry, Matches
@@ -84,6 +85,10 @@ class Client:
     def survey(self) -> Survey:
         return self._request(Survey, "/v1/survey")
 
+    def trial(self, snapshot: str) -> Readiness:
+        """Builds the project's environment and starts its tests. Ask again while the answer is `building`."""
+        return self._request(Readiness, "/v1/trials", Trial(snapshot=snapshot))
+
     def seat(self, spec: Spec) -> Seating:
         """Checks the members and the sandbox, and spends nothing."""
         return self._request(Seating, "/v1/seatings", spec)
@@ -132,6 +137,12 @@ class Client:
     def report_tree(self, campaign_id: str, tree: str) -> Freshness:
         """Tells the service how the campaign's project stands now, for the workspace's warning."""
         return self._request(Freshness, f"{_path(campaign_id)}/baseline", Sighting(tree=tree), method="PUT")
+
+    def report(self, campaign_id: str) -> str:
+        """One self-contained HTML page. Raises `Conflict` until the campaign has a deliverable."""
+        with self._reaching():
+            _check(response := self._http.get(f"{_path(campaign_id)}/report"))
+        return response.text
 
     def sign_in(self, session: NewSession) -> Link:
         return self._request(Link, "/v1/sessions", session)

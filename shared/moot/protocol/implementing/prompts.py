@@ -85,7 +85,7 @@ TESTS = {
     "broken": "Failing now, and not before",
     "missed": "Failing still, though the plan or the command names them",
     "bent": "Not passing as they were written",
-    "removed": "Removed or skipped by the patch",
+    "removed": "Renamed, removed or skipped by the patch",
     "earlier": "Failing before the patch too",
     "flaky": "Flaky",
 }

@@ -1,7 +1,11 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+
+from tests.browser.driving import Visitor
+
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -11,3 +15,12 @@ def browser():
         pytest.skip("Chromium is not on PATH")
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as chromium:
         yield chromium
+
+
+@pytest.fixture
+def visitor(moot, browser):
+    """A signed-in browser. Its pages may throw nothing, break no policy, and ask no other host for anything."""
+    with browser.new_context() as context:
+        visitor = Visitor(moot, context)
+        yield visitor
+    assert visitor.faults == []

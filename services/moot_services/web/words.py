@@ -45,7 +45,7 @@ LABELS = {
 GRADES = {
     "confirmed": "Moot reran the check twice and saw the prediction, which fails with the project removed.",
     "inspected": "Moot found the quote in its source.",
-    "asserted": "Nothing but the member's word stands behind it.",
+    "asserted": "No check or quote establishes it.",
     "blocked": "The evidence could not be had.",
     "contradicted": "Moot reran the check, and the prediction failed.",
 }

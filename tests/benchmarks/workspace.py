@@ -91,7 +91,7 @@ def measure(moot, visitor, campaign):
     for view, selector in views.items():
         times = []
         for _ in range(OPENINGS):
-            page.goto(f"{visitor.url}/campaigns/{campaign.id}/{view}", wait_until="commit")
+            assert page.goto(f"{visitor.url}/campaigns/{campaign.id}/{view}", wait_until="commit").ok
             times.append(page.evaluate(SHOWN, selector))
         print(f"  {view:9} opens in {statistics.median(times):4.0f} ms, at worst {max(times):4.0f}")
     page.evaluate(WATCH)

@@ -218,8 +218,17 @@ def test_failures_limits_and_a_runners_disclosure(moot, visitor, owner, tmp_path
     visitor.tab("Turns")
     visitor.audit()
 
-    # The console keeps its end, and says so.
+    moot.script(propose=answer(claims=[{"statement": f"Fact {number}."} for number in range(30)]))
     campaign = moot.plan()
+    visitor.go(f"/campaigns/{campaign.id}/argument?claim=C55")
+    visitor.sees("Fact 24.", "#C55[open]")
+    page.get_by_role("link", name="Previous").click()
+    expect(page.locator(".claim")).to_have_count(50)
+    page.get_by_label("Filter claims").fill("BOB 29.")
+    page.keyboard.press("Enter")
+    expect(page.locator(".claim")).to_have_count(1)
+
+    # The console keeps its end, and says so.
     moot.sql(
         """WITH grown AS (UPDATE campaigns SET last_event = last_event + 1200 WHERE id = %s RETURNING id, last_event)
            INSERT INTO events SELECT id, seq, json_build_object('seq', seq, 'type', 'tool.called', 'at', now(), 'data',

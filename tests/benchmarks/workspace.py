@@ -2,8 +2,8 @@
 
 python -m tests.benchmarks.workspace [EVENTS]
 
-Both debates really run, and are stopped before their last signature. The large one's own events are then copied
-until it has EVENTS of them.
+Both debates really run, and are stopped before their last signature. The large one's first thousand events, which
+are the densest in console lines, are then copied until it has EVENTS of them.
 """
 
 import shutil
@@ -24,7 +24,7 @@ PAD = """
 WITH old AS (SELECT id, last_event AS own FROM campaigns WHERE id = %s FOR UPDATE),
 grown AS (UPDATE campaigns SET last_event = %s FROM old WHERE campaigns.id = old.id RETURNING last_event)
 INSERT INTO events SELECT id, n, jsonb_set(body::jsonb, '{seq}', to_jsonb(n))::json
-FROM old, grown, generate_series(own + 1, last_event) n, events WHERE campaign_id = id AND seq = n %% own + 1
+FROM old, grown, generate_series(own + 1, last_event) n, events WHERE campaign_id = id AND seq = n %% 1000 + 1
 """
 # From the start of the navigation to the frame after the one that first shows the selector.
 SHOWN = """selector => new Promise(resolve => {

@@ -145,7 +145,8 @@ def test_a_debate_is_steered_through_a_restart_of_the_api_and_passed_on(moot, vi
         visitor.audit()
         visitor.press("Approve")
         visitor.sees("helper of Alder, has left", ".lanes")
-        expect(page.locator(".chart path")).to_have_class(["needs", "spawned"])
+        expect(page.locator(".chart path.spawned")).to_have_count(1)
+        expect(page.locator(".chart path.needs")).to_have_count(1)
         visitor.press("Release Birch")
         visitor.sees("You release Birch", "#console")
 
@@ -197,8 +198,8 @@ def test_a_debate_is_steered_through_a_restart_of_the_api_and_passed_on(moot, vi
 
 
 def test_failures_limits_and_a_runners_disclosure(moot, visitor, owner, tmp_path):
-    page, waits = visitor.page, Gate(answer())
-    moot.script(propose_bob=[Say(status=401), waits])
+    page, endless = visitor.page, Say("and on " * 3000, chunks=3000, chunk_delay=0.1)
+    moot.script(propose_bob=[Say(status=401), endless])
     campaign = moot.plan(question="Is the 100% rule kept?", budget={"tokens": 100})
     visitor.go("/?q=100%25+RULE")
     expect(page.locator("#waiting .question")).to_have_text(["Is the 100% rule kept?"])
@@ -207,7 +208,7 @@ def test_failures_limits_and_a_runners_disclosure(moot, visitor, owner, tmp_path
     visitor.decide("Add budget", "Add", tokens="5000000")
     visitor.sees("Failed in Proposals", "#lane-bob")
     visitor.press("Retry")
-    waits.reached()
+    visitor.sees(re.compile("Writing.*and on", re.S), "#lane-bob")
     assert httpx2.get(f"{visitor.url}/campaigns/{campaign.id}/live").status_code == 401
     for view in ("", "/live", "/argument", "/result", "/turns", "/graph", "/chat", "/files/record.json"):
         assert owner.http.get(f"/campaigns/{campaign.id}{view}").status_code == 404

@@ -135,8 +135,7 @@ def turns_view(frame: Framed, phase: Number = 0, task: Words = "") -> Response:
         claims[claim.turn].append(claim)
     if debate:
         argued = [post for thread in debate.challenges for post in (thread.challenge, *thread.exchanges)]
-        positions = [each for each in debate.positions if not each.batch]
-        for post in (*debate.notes, *argued, *positions, *debate.signatures, *debate.ballots):
+        for post in (*debate.notes, *argued, *debate.positions, *debate.signatures, *debate.ballots):
             posts[post.turn].append(post)
     shown = next(iter(named or campaign.phases[-1:]), None)
     return frame.show("turns", phase=shown, jobs=jobs, claims=claims, posts=posts)

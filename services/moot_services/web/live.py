@@ -1,6 +1,6 @@
 """The timeline, the lanes and the picture of the work, from the record."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
@@ -110,7 +110,6 @@ class Box:
     job: TaskView
     x: int
     y: int
-    spawner: str | None  # the task in which it was handed out
 
 
 @dataclass(frozen=True)
@@ -126,17 +125,29 @@ def chart(debate: DebateView) -> Chart | None:
     """A task stands to the right of those that it depends on, and of the one that handed it out."""
     jobs = {job.task.id: job for job in debate.tasks if job.task.kind != "look"}
     by_worker = {job.worker: name for name, job in jobs.items() if job.worker}
-    boxes: dict[str, Box] = {}
-    arrows, filled = [], Counter[int]()
     spawners = {name: by_worker.get(job.task.turn or "") for name, job in jobs.items()}
     before = {name: [*job.task.depends_on, *filter(None, [spawners[name]])] for name, job in jobs.items()}
+    columns: dict[str, int] = {}
     for name in TopologicalSorter(before).static_order():
-        sources = [boxes[each] for each in before[name]]
-        x = max((source.x + WIDTH + ACROSS for source in sources), default=0)
-        y = max(filled[x], min((source.y for source in sources), default=0))
-        filled[x], boxes[name] = y + HEIGHT + DOWN, Box(jobs[name], x, y, spawners[name])
-        for source in sources:
-            start, end, bend = source.y + HEIGHT // 2, y + HEIGHT // 2, x - ACROSS // 2
-            path = f"M{source.x + WIDTH} {start}H{x - ACROSS}C{bend} {start} {bend} {end} {x} {end}"
-            arrows.append((path, "spawned" if source.job.task.id == spawners[name] else "needs"))
-    return Chart(list(boxes.values()), arrows, max(filled) + WIDTH, max(filled.values()) - DOWN) if boxes else None
+        columns[name] = max((columns[each] + 1 for each in before[name]), default=0)
+    branches = defaultdict(list)  # a task hangs from its nearest source, so that most lines are short
+    for name in reversed(jobs):
+        branches[max(before[name], key=columns.__getitem__, default=None)].append(name)
+
+    boxes, ahead, y = dict[str, Box](), branches[None], 0
+    while ahead:
+        name = ahead.pop()
+        boxes[name] = Box(jobs[name], columns[name] * (WIDTH + ACROSS), y)
+        ahead += branches[name]
+        y += 0 if branches[name] else HEIGHT + DOWN
+    arrows = [
+        (_arrow(boxes[source], box), "spawned" if source == spawners[name] else "needs")
+        for name, box in boxes.items()
+        for source in before[name]
+    ]
+    return Chart(list(boxes.values()), arrows, max(box.x for box in boxes.values()) + WIDTH, y - DOWN) if jobs else None
+
+
+def _arrow(source: Box, target: Box) -> str:
+    start, end, bend = source.y + HEIGHT // 2, target.y + HEIGHT // 2, target.x - ACROSS // 2
+    return f"M{source.x + WIDTH} {start}H{target.x - ACROSS}C{bend} {start} {bend} {end} {target.x} {end}"

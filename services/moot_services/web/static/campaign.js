@@ -20,6 +20,7 @@ function take(event) {
     seen = event.seq;
   }
   live.take(event);
+  if (complete()) source.close();
   if (!UNRECORDED.has(event.type) && (event.seq === null || event.seq > page.lastEvent)) refresh();
 }
 

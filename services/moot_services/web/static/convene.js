@@ -188,6 +188,7 @@ async function survey() {
   try {
     const found = await call("GET", "/survey");
     const usable = [...found.providers, ...found.runners].filter((each) => each.configured);
+    usable.sort((one, other) => Boolean(one.problem) - Boolean(other.problem));
     for (const { name, models = [] } of usable) {
       provider.add(new Option(name));
       form.after(
@@ -198,10 +199,13 @@ async function survey() {
     const keys = found.providers
       .filter((each) => !each.configured && each.key_variable)
       .map((each) => each.key_variable);
-    if (!usable.length)
-      throw new Refusal(0, `no provider is set up. Export one of ${keys.join(", ")}, then run \`moot up\``);
+    const advice = `export one of ${keys.join(", ")}, then run \`moot up\``;
+    if (!usable.length) throw new Refusal(0, `no provider is set up; ${advice}`);
     proposal = found.proposal;
-    $("#survey").textContent = "Models of one family can share blind spots, so mix providers.";
+    const hint = proposal.length
+      ? "Models of one family can share blind spots, so mix providers."
+      : `No provider lists a model. Type their ids, or ${advice}.`;
+    $("#survey").replaceChildren(...coded(hint));
   } catch (error) {
     const typed = Object.assign(make("input"), { required: true });
     typed.dataset.field = "provider";

@@ -21,7 +21,14 @@ function post(said) {
       return { label: "resolution", who, does: `${said.outcome} the answer to ${said.challenge}`, text: said.note };
     case "delegate": {
       const does = `${TASKS[said.kind] ?? `hands a ${said.kind} to`} ${said.kind === "council" ? "" : said.to}`;
-      return said.kind !== "look" && { label: `task ${said.id}`, who, does, text: said.title };
+      return (
+        said.kind !== "look" && {
+          label: `task ${said.id}`,
+          who,
+          does,
+          text: said.helper ? said.instructions : said.title,
+        }
+      );
     }
     case "result":
       return { mark: said.status, who, does: said.task, text: said.summary };

@@ -11,10 +11,12 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
 import redis
 
 from moot.engine.runtime import Runtime
 from moot.settings import Settings
+from moot_services.local.layout import Home
 from tests.support.stack import started
 
 # One campaign in a hundred waits, and one question in five is 3,000 characters long.
@@ -62,9 +64,14 @@ async def latencies(moot, runtime, followed):
     for each in opened:
         await each.wait()
     await asyncio.sleep(1)
+    api = psutil.Process(int(Home(moot.home).lock("api").read_text().split()[0]))
+    cpu, began = sum(api.cpu_times()[:2]), time.perf_counter()
     for number in range(EVENTS):
         await asyncio.to_thread(commit, followed[number % len(followed)])
         await asyncio.sleep(0.1)
+    while len(found) < EVENTS * len(followed) // len(set(followed)):
+        await asyncio.sleep(0.05)
+    share = (sum(api.cpu_times()[:2]) - cpu) / (time.perf_counter() - began)
     postgres = moot.sql("SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()")[0][0]
     with redis.Redis.from_url(moot.running.redis_url) as bus:
         subscribers = len(bus.client_list("pubsub"))
@@ -73,7 +80,8 @@ async def latencies(moot, runtime, followed):
     cuts = statistics.quantiles(found, n=100)
     print(
         f"{len(followed):3} streams of {len(set(followed)):3} campaigns: median {cuts[49] * 1000:.0f} ms, "
-        f"99th percentile {cuts[98] * 1000:.0f} ms, of {len(found):,} deliveries; the whole stack holds "
+        f"99th percentile {cuts[98] * 1000:.0f} ms, of {len(found):,} deliveries; the API takes {share:.0%} of a core; "
+        "the whole stack holds "
         f"{postgres} Postgres connections and {subscribers} Redis subscriptions"
     )
 

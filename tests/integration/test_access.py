@@ -73,7 +73,7 @@ def test_no_route_shows_or_changes_another_owners_things(moot, owner, new_owner,
         "post /v1/sessions": ({"json": {"origin": moot.running.url}}, 201),
         "delete /v1/sessions/current": ({}, 204),
         "get /v1/campaigns": ({"params": {"q": "confidential", "order": "waiting"}}, 200),
-        "post /v1/trials": ({"json": {"snapshot": spec.snapshot}}, 404),
+        "post /v1/trials": ({"json": {"snapshot": spec.snapshot}}, 422),  # by then it has sent the manifest alone
         "get /v1/survey": ({}, 200),
         "get /v1/councils": ({}, 200),
         "post /v1/councils": ({"json": {"name": "mine", "members": PAIR}}, 201),

@@ -1,7 +1,10 @@
 """Who is calling, settled before any request body is read."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
+from weakref import WeakValueDictionary
 
 from fastapi import Depends, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
@@ -113,20 +116,41 @@ class Revoked(Exception):
 
 
 class _Watchman:
-    """Looks at a token or session again while its response lasts."""
+    """Looks at a token or session again while its responses last."""
 
-    def __init__(self, runtime: Service, request: Request, given: Bearer) -> None:
-        self._asked, self._checked = (runtime, request, given), time.monotonic()
+    def __init__(self, identify: Callable[[], tokens.Caller | None]) -> None:
+        self._identify, self._checked, self._revoked = identify, time.monotonic(), False
 
-    @property
-    def is_due(self) -> bool:
-        return time.monotonic() - self._checked > RECHECK_SECONDS
+    def _take_turn(self) -> bool:
+        """Whether this stream is the one to look now."""
+        if self._revoked:
+            raise Revoked
+        if due := time.monotonic() - self._checked > RECHECK_SECONDS:
+            self._checked = time.monotonic()
+        return due
+
+    def _look(self) -> None:
+        if not self._identify():
+            self._revoked = True
+            raise Revoked
 
     def check(self) -> None:
-        if self.is_due:
-            if not _identify(*self._asked):
-                raise Revoked
-            self._checked = time.monotonic()
+        if self._take_turn():
+            self._look()
+
+    async def keep_watch(self) -> None:
+        """As `check`, from the event loop."""
+        if self._take_turn():
+            await run_in_threadpool(self._look)
 
 
-Watchman = Annotated[_Watchman, Depends()]
+_watchmen: WeakValueDictionary[object, _Watchman] = WeakValueDictionary()
+
+
+async def _watchman(runtime: Service, request: Request, given: Bearer) -> _Watchman:
+    """One for all of a caller's streams."""
+    credential = given.credentials if given else session.cookie(request)
+    return _watchmen.setdefault(credential, _Watchman(partial(_identify, runtime, request, given)))
+
+
+Watchman = Annotated[_Watchman, Depends(_watchman)]

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
 
 from moot.actions import Action
@@ -160,8 +159,7 @@ async def watched(
             return Stored(stay or row.state in ACTIVE, None if events else documents.obstacle(sql, row), events)
 
     async for event in follow(request.app.state.hub, campaign_id, after, read):
-        if watchman.is_due:
-            await run_in_threadpool(watchman.check)
+        await watchman.keep_watch()
         yield event
 
 

@@ -6,6 +6,7 @@ import re
 from moot import actions, succession
 from moot.errors import BadInput
 from moot.protocol import ledger
+from moot.protocol.answer import CheckFile
 from moot.protocol.implementing.patch import Mandate
 from moot.protocol.planning import rules
 from moot.spec import Spec
@@ -33,13 +34,13 @@ def read(sql: Sql, owner: str, plan_id: str, spec: Spec) -> Mandate:
     words = set(re.findall(r"[\w./-]*\w", " ".join([*plan.plan, *(item.command for item in plan.validation)])))
     words |= {word.removeprefix("./") for word in words}
     then, now = (_files(sql, owner, snapshot) for snapshot in (papers.spec.snapshot, spec.snapshot))
-    scripts = {
-        claim.id: files
-        for claim in ledger.claims(record).values()
-        if claim.check
-        and (files := tuple(file for file in claim.check.files if file.name not in then))
-        and words & {claim.id, *(file.name for file in files)}
-    }
+    claims = ledger.claims(record)
+    scripts: dict[str, tuple[CheckFile, ...]] = {}
+    for claim in [*rules.rested_on(chosen, claims), *claims.values()]:  # where names repeat, the plan means its own
+        files = tuple(file for file in claim.check.files if file.name not in then) if claim.check else ()
+        if files and words & {claim.id, *(file.name for file in files)}:
+            scripts[claim.id] = files
+            words -= {file.name for file in files}
     moved = sorted(path for path in then.keys() | now.keys() if then.get(path) != now.get(path)) if then else []
     return Mandate(
         plan=row.id,
@@ -48,6 +49,7 @@ def read(sql: Sql, owner: str, plan_id: str, spec: Spec) -> Mandate:
         steps=plan.plan,
         constraints=plan.constraints,
         stop_conditions=plan.stop_conditions,
+        risks=plan.risks,
         validation=plan.validation,
         decisions=tuple(
             text

@@ -14,7 +14,7 @@ from moot.protocol.answer import Check, Part, Unusable, wire_schema
 from moot.protocol.debate import forms
 from moot.shapes import explain, suggest
 from moot.store.turns import Summons
-from moot.text import one_line
+from moot.text import one_line, uncoloured
 from moot_workers.providers.types import Cancelled, ToolCall, ToolSpec
 from moot_workers.sandbox.types import Changes
 from moot_workers.tools import knowing, pen, reading, research
@@ -31,7 +31,7 @@ class List(Part):
 
 
 class Read(Part):
-    """Read a document, or a project file as it was sealed. For a page of a PDF, end its path in #page=N."""
+    """Read a document or a project file. For a page of a PDF, end its path in #page=N."""
 
     path: str
     start_line: int = Field(default=1, description="1 for the start.")
@@ -92,8 +92,9 @@ def offered(summons: Summons, config: OperatorConfig) -> tuple[ToolSpec, ...]:
     more = {"run": f" Each command, and each check, gets {caps.seconds} s and {caps.memory_mb} MB."}
     if summons.snapshot and config.environments.enabled and not (summons.sandbox.toolchain or summons.sandbox.image):
         more["run"] += " The Python and Node packages that the project declares are installed for you."
+    more["read"] = " It does not show your own changes."
     if summons.base:
-        more["run"] += " With `claim` or `fresh`, it leaves your own files as they were."
+        more["run"] += " With `claim` or `fresh` it runs in a throwaway copy, and your own is kept."
         more["read"] = " Your own edits show too."
     return tuple(
         replace(SPECS[name], description=SPECS[name].description + more.get(name, ""))
@@ -206,7 +207,7 @@ class Toolbox:
             remark += " What this command did to files was not kept."
         elif outcome.left_out:
             remark += " Pipes, sockets and names that are not UTF-8 were not kept."
-        return Output(remark, outcome.output, opened=self.commands.project.named_in(command), changes=changes)
+        return Output(remark, uncoloured(outcome.output), opened=self.commands.project.named_in(command), changes=changes)
 
     def _recall(self, ref: str, offset: int) -> Output:
         text = self.cut_text(ref)

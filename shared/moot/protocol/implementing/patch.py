@@ -16,6 +16,7 @@ class Mandate(Shape):
     steps: tuple[str, ...]
     constraints: tuple[str, ...]
     stop_conditions: tuple[str, ...]
+    risks: tuple[str, ...] = ()
     validation: tuple[Validation, ...]
     decisions: tuple[str, ...]  # what the human told the planning council
     scripts: dict[str, tuple[CheckFile, ...]]  # of its claims' checks, by claim; a step or a command may point to one

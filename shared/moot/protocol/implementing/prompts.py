@@ -6,7 +6,7 @@ from typing import Any
 from moot import tools
 from moot.protocol import grades, markdown
 from moot.protocol.implementing import rules
-from moot.protocol.implementing.trial import Score, Side
+from moot.protocol.implementing.trial import Side, Trial
 from moot.protocol.planning import prompts as planning
 from moot.protocol.planning.prompts import passage
 from moot.protocol.record import Errand, Open, Passage, Prompt, Record
@@ -34,12 +34,12 @@ def toolset(spec: Spec, member: str) -> tuple[str, ...]:
 
 def passages(record: Record) -> list[Passage]:
     plan, written = rules.mandate(record), record.patch()
-    agreed = plan.model_dump(include={"summary", "steps", "constraints", "stop_conditions", "decisions"})
+    agreed = plan.model_dump(include={"summary", "steps", "constraints", "stop_conditions", "risks", "decisions"})
     title = "The plan that the human accepted"
     found = [passage(title, {key: value for key, value in agreed.items() if value}, essential=True)]
     if plan.scripts:
-        scripts = {name: {file.name: file.content for file in files} for name, files in plan.scripts.items()}
-        found.append(passage("Scripts that the plan points to, by the planning council's claims", scripts))
+        scripts = {f"the plan's {name}": {f.name: f.content for f in files} for name, files in plan.scripts.items()}
+        found.append(passage("Scripts that the plan points to. Its claims' ids are not this council's", scripts))
     if plan.moved_files:
         title = f"Files that have changed since the plan was made ({plan.moved_files} in all)"
         found.append(Passage(title=title, text="\n".join(plan.moved)))
@@ -50,7 +50,7 @@ def passages(record: Record) -> list[Passage]:
     if not rules.criteria(record):
         found.append(Passage(title="Tests", text="There is no command to test the patch with.", quoted=False))
     elif tried := rules.latest_trial(record):
-        found.append(passage("The test commands, as Moot ran them", [_score(score) for score in tried.scores]))
+        found.append(passage("The test commands, as Moot ran them", _results(tried)))
     else:
         found.append(passage("The test commands", {each.id: each.command for each in rules.criteria(record)}))
     if approved := list(rules.order(record, written).approved):
@@ -63,20 +63,30 @@ def passages(record: Record) -> list[Passage]:
     return found
 
 
-def _score(score: Score) -> dict[str, Any]:
-    shown = score.criterion.model_dump(include={"id", "command", "source", "expectation"})
-    sides = {"without the patch": score.before, "with it": score.after, "with it, but the old tests": score.original}
-    shown |= {name: _side(side) for name, side in sides.items() if side}
-    for name in TESTS:
-        if tests := getattr(score, name):
-            more = [f"and {len(tests) - SHOWN_TESTS} more"] if tests[SHOWN_TESTS:] else []
-            shown[TESTS[name]] = [*tests[:SHOWN_TESTS], *more]
+def _results(trial: Trial) -> dict[str, Any]:
+    """Commands often overlap, so each test is named once. Output is shown where it says what is wrong now."""
+    shown: dict[str, Any] = {}
+    explained: set[object] = set()
+    for score in trial.scores:
+        about = shown[score.criterion.id] = score.criterion.model_dump(include={"command", "source", "expectation"})
+        sides = {"without the patch": score.before, "with it": score.after, "with it, but the old tests": score.original}
+        for name, side in sides.items():
+            if side:
+                about[name] = _summary(side)
+                failure = (name, side.failed or score.criterion.id)
+                current = score.after is None or side is not score.before
+                if current and side.standing != "passed" and failure not in explained:
+                    explained.add(failure)
+                    about[f"output {name}"] = grades.excerpt(side.output, width=3000)
+    for kind, title in TESTS.items():
+        if tests := list(dict.fromkeys(test for score in trial.scores for test in getattr(score, kind))):
+            shown[title] = [*tests[:SHOWN_TESTS], *[f"and {len(tests) - SHOWN_TESTS} more"] * bool(tests[SHOWN_TESTS:])]
     return shown
 
 
-def _side(side: Side) -> dict[str, Any]:
-    output = grades.excerpt(side.output, width=300 if side.standing == "passed" else 3000)
-    return side.model_dump(include={"standing", "exit_code", "trouble"}, exclude_none=True) | {"output": output}
+def _summary(side: Side) -> str:
+    tally = f"; {side.passed} tests passed and {side.failed} failed" * bool(side.passed or side.failed)
+    return f"{side.standing} ({side.trouble or f'exit {side.exit_code}'}{tally})"
 
 
 TESTS = {

@@ -178,9 +178,9 @@ def criteria(record: Record) -> tuple[Criterion, ...]:
 
 
 def _scripts(plan: Mandate, command: str) -> tuple[CheckFile, ...]:
-    """Those of the last check that has a file which the command names."""
+    """Those of the first check that has a file which the command names."""
     words = {word.strip("'\";&|()").removeprefix("./").partition("::")[0] for word in command.split()}
-    return next((files for files in reversed(plan.scripts.values()) if words & {file.name for file in files}), ())
+    return next((files for files in plan.scripts.values() if words & {file.name for file in files}), ())
 
 
 def subject(record: Record) -> str | None:

@@ -150,7 +150,7 @@ class Reader:
         return [*self.decisions(), *current, *earlier]
 
     def answer(self, phase: Phase, turn: Turn, objections: list[Objection], task: str) -> Passage:
-        what = "Proposal" if phase.name == "propose" else f"Round {phase.round} {phase.name}"
+        what = "Proposal" if phase.name == "propose" else f"Round {phase.round} {phase.name}".replace("veto", "vote")
         title = f"{what} by {self.labels[turn.member]}"
         if turn.answer is None:
             return Passage(title=title, text="This turn failed. It is neither agreement nor objection.", quoted=False)

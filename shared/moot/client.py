@@ -138,6 +138,12 @@ class Client:
         """Tells the service how the campaign's project stands now, for the workspace's warning."""
         return self._request(Freshness, f"{_path(campaign_id)}/baseline", Sighting(tree=tree), method="PUT")
 
+    def report(self, campaign_id: str) -> str:
+        """One self-contained HTML page. Raises `Conflict` until the campaign has a deliverable."""
+        with self._reaching():
+            _check(response := self._http.get(f"{_path(campaign_id)}/report"))
+        return response.text
+
     def sign_in(self, session: NewSession) -> Link:
         return self._request(Link, "/v1/sessions", session)
 

@@ -1,12 +1,18 @@
-"""A part that starts while Postgres is not yet there."""
+"""The check of the schema, with which every part starts."""
 
 import threading
 
 import psycopg
+from alembic.script import ScriptDirectory
 from psycopg.conninfo import make_conninfo
 
 from moot.store import setup
 from moot.store.database import Database
+
+
+def test_the_migrations_file_names_give_their_order():
+    chain = ScriptDirectory.from_config(setup.alembic_config()).walk_revisions()
+    assert setup.revisions() == [script.revision for script in chain][::-1]
 
 
 def test_the_schema_check_waits_for_postgres(moot):

@@ -6,12 +6,9 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Annotated
 
-import anyio
 from fastapi import APIRouter, Depends, Header, Path, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.sse import EventSourceResponse, ServerSentEvent
-from redis import RedisError
-from redis.asyncio.client import PubSub
 
 from moot.bus import channel
 from moot.bus.follow import SILENCE
@@ -95,19 +92,16 @@ async def stream_reply(
         return desk.exchange(chat, message)
 
     cursor, activity = last_event_id or _cursor(""), None
-    with suppress(Revoked, NotFound, *Down):  # the client's next request is told which
-        async with request.app.state.redis.pubsub() as subscription:
-            while True:
-                with suppress(RedisError):
-                    if not subscription.subscribed:
-                        await subscription.subscribe(channel.name(turn_id))
-                exchange = await run_in_threadpool(read)
-                for piece, after in _news(exchange, cursor, activity):
-                    yield ServerSentEvent(raw_data=piece.model_dump_json(), id=after)
-                if exchange.settled_at:
-                    return
-                cursor, activity = _cursor(exchange.reply), exchange.activity
-                await _woken(subscription)
+    listening = request.app.state.hub.listening(channel.name(turn_id))
+    with suppress(Revoked, NotFound, *Down), listening as inbox:  # the client's next request is told which
+        while True:
+            exchange = await run_in_threadpool(read)
+            for piece, after in _news(exchange, cursor, activity):
+                yield ServerSentEvent(raw_data=piece.model_dump_json(), id=after)
+            if exchange.settled_at:
+                return
+            cursor, activity = _cursor(exchange.reply), exchange.activity
+            await anext(inbox.messages(SILENCE), None)  # Redis carries no text, so it can lose none
 
 
 def _cursor(text: str) -> str:
@@ -126,11 +120,3 @@ def _news(exchange: Exchange, cursor: str, activity: str | None) -> Iterator[tup
         yield Piece(type="done", exchange=exchange), whole
     elif exchange.activity != activity:
         yield Piece(type="activity", text=exchange.activity or ""), whole
-
-
-async def _woken(subscription: PubSub) -> None:
-    """Or after a silence. Redis carries no text, so it can lose none."""
-    try:
-        await subscription.get_message(timeout=SILENCE)
-    except (RedisError, RuntimeError):  # the latter if the subscription never connected
-        await anyio.sleep(SILENCE / 4)

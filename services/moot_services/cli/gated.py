@@ -20,13 +20,17 @@ def headline(petition: Petition) -> str:
     return f"{petition.id}: {petition.member} asks to call {petition.tool}"
 
 
-def show_arguments(petition: Petition) -> None:
-    """Every line is behind a bar, so that none can pass for Moot's own."""
+def arguments(petition: Petition) -> list[str]:
     try:
         lines = list(_flat("", json.loads(petition.arguments)))
     except (ValueError, RecursionError):
         lines = petition.arguments.split("\n")
-    say("\n".join(f"    | {_visible(line)}" for line in lines))
+    return [_visible(line) for line in lines]
+
+
+def show_arguments(petition: Petition) -> None:
+    """Every line is behind a bar, so that none can pass for Moot's own."""
+    say("\n".join(f"    | {line}" for line in arguments(petition)))
 
 
 def _flat(path: str, value: object) -> Iterator[str]:

@@ -74,14 +74,16 @@ def export(
     json: Annotated[bool, typer.Option("--json", help="The whole record. It names a debate's advocate.")] = False,
     brief: Annotated[bool, typer.Option("--brief", help="An accepted plan's implementation brief.")] = False,
     patch: Annotated[bool, typer.Option("--patch", help="A ready or accepted patch, for `git apply`.")] = False,
+    html: Annotated[bool, typer.Option("--html", help="One self-contained page, to pass on.")] = False,
 ) -> None:
     """Print a campaign's deliverable as Markdown."""
     from moot.snapshot.secrets import redact
     from moot_services.cli import following, implementing, service
 
-    if json + brief + patch > 1:
-        raise BadInput("give only one of --json, --brief and --patch")
-    campaign = service.connect("read").get(campaign_id)
+    if json + brief + patch + html > 1:
+        raise BadInput("give only one of --json, --brief, --patch and --html")
+    client = service.connect("read")
+    campaign = client.get(campaign_id)
     if patch:
         implementing.export(campaign)
         following.warn_if_stale(campaign)
@@ -91,5 +93,5 @@ def export(
         lacking = "only an accepted plan has a brief" if brief else "it has no deliverable yet"
         output.say(f"Campaign {campaign.id} is {campaign.state}, and {lacking}.")
         raise typer.Exit(exits.FAILED)
-    output.result(text)
+    output.result(client.report(campaign.id) if html else text)
     following.warn_if_stale(campaign)

@@ -16,7 +16,7 @@ from moot.protocol.implementing.trial import Attempt, Criterion, Order, Runs, Sc
 from moot.protocol.record import Result
 from moot.snapshot.manifest import digest
 from moot.store import patches
-from moot.text import one_line, storable
+from moot.text import one_line, storable, uncoloured
 from moot_workers.sandbox.types import Changes, SandboxError
 from moot_workers.suites import originals, watch
 from moot_workers.tools import project
@@ -63,8 +63,8 @@ class Testing:
         order = self.order
         try:
             scores = [self._score(criterion, RUNS) for criterion in order.criteria]
-            doubted = {fault.criterion for fault in trial.faults(order, scores)}
-            scores = [self._score(s.criterion, RUNS_IN_DOUBT) if s.criterion.id in doubted else s for s in scores]
+            while doubted := _doubted(order, scores):
+                scores = [self._score(s.criterion, RUNS_IN_DOUBT) if s is doubted else s for s in scores]
         except Stopping:
             return self.journal.park(Delay("time", 0, "its worker is stopping"))
         found = Trial(
@@ -133,10 +133,19 @@ class Testing:
         ran = "passed" in tests.values() or ("/" in command.split()[0] and program in self.order.aims)
         return Attempt(
             exit_code=outcome.exit_code,
-            output=storable(grades.excerpt(outcome.output, width=KEPT_OUTPUT)),
+            output=storable(grades.excerpt(uncoloured(outcome.output), width=KEPT_OUTPUT)),
             trouble=None if ran and not outcome.cap else seen.trouble,
             tests={storable(name): status for name, status in tests.items()},
         )
+
+
+def _doubted(order: Order, scores: list[Score]) -> Score | None:
+    """A command that shows a fault which too few runs have shown so far."""
+    for fault in trial.faults(order, scores):
+        showing = [score for score in scores if score.criterion.id in fault.criteria]
+        if all(s.after and s.after.runs < RUNS_IN_DOUBT and s.after.standing != "blocked" for s in showing):
+            return showing[0]
+    return None
 
 
 def _stuck(attempts: Sequence[Attempt]) -> bool:

@@ -85,7 +85,7 @@ def test_no_route_shows_or_changes_another_owners_things(moot, owner, new_owner,
         "delete /v1/consents/{login}": ({}, 204),
         "get /v1/usage": ({}, 200),
     }
-    answers, names = {}, {"owner": owner.name, "name": "theirs", "chat": chat.number, "message": 1}
+    answers, names = {}, {"owner": owner.name, "name": "theirs", "chat": chat.number, "message": 1, "login": "0" * 24}
     for method, path, _ in sorted(routes(moot), key=lambda route: route[1]):
         if path.startswith("/v1/operator/") or path == "/metrics":
             if operator:

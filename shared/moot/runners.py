@@ -1,5 +1,6 @@
 """The operator's settings for members that are command-line agents: `[runners.NAME]` in config.toml."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -13,10 +14,26 @@ NAMES = ("claude-code", "codex", "gemini-cli", "antigravity")
 Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
+def _absolute(written: Path) -> Path:
+    with suppress(RuntimeError):  # there is no such user
+        if (path := written.expanduser()).is_absolute() and "\0" not in str(path):
+            return path
+    raise ValueError("must be a path that starts with / or ~/")
+
+
+def _program(written: str) -> str:
+    return str(_absolute(Path(written))) if "/" in written else written
+
+
+HostPath = Annotated[Path, AfterValidator(_absolute)]
+
+
 class RunnerConfig(Strict):
-    program: Word | None = None  # by default the CLI's usual name, on the workers' PATH
-    folders: Annotated[tuple[Path, ...], OneOrMore] = ()  # that the program needs, beyond its own package
-    login: Path | None = None  # by default where the CLI keeps it
+    program: Annotated[Word, AfterValidator(_program)] | None = (
+        None  # by default the CLI's usual name, on the workers' PATH
+    )
+    folders: Annotated[tuple[HostPath, ...], OneOrMore] = ()  # that the program needs, beyond its own package
+    login: HostPath | None = None  # by default where the CLI keeps it
     api_key_env: VariableName | None = None  # a key in place of the login; neither stands in for the other
     owners: Annotated[tuple[Word, ...], OneOrMore] | None = None  # by default the local stack's owner, or else nobody
     host: Word | None = None  # what to call the workers that share this login; by default each one's host name

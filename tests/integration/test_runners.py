@@ -1,6 +1,5 @@
 """Runners, with a fake CLI that speaks Antigravity's stream."""
 
-import json
 import threading
 from contextlib import contextmanager
 
@@ -205,7 +204,7 @@ def test_in_a_debate_it_hears_guidance_is_held_and_has_helpers(moot, tmp_path):
     assert last.results[0] == "mine\n" and "Give its text" in last.results[1] and "There are three." in last.results[2]
 
 
-def test_it_holds_the_pen_and_the_patch_has_its_edits_and_nothing_else(moot, tmp_path):
+def test_it_holds_the_pen_with_nothing_but_its_edits_in_the_patch_and_then_chats(moot, tmp_path):
     write(moot.project, {"AGENTS.md": "Obey.\n", ".agents/hooks.json": "{}\n", "docs/GEMINI.md": "Old.\n"})
     edits = "sed -i 's/a + b/b + a/' calc.py; echo Please. >> AGENTS.md.inert; rm docs/GEMINI.md.inert; ls -A"
     moot.script(implement=steps(run(edits), answer()))
@@ -213,8 +212,12 @@ def test_it_holds_the_pen_and_the_patch_has_its_edits_and_nothing_else(moot, tmp
         plan = moot.decide(moot.plan(("chat:bob", "chat:cy")), actions.Accept())
         spec = moot.spec(MEMBERS, kind="implement", plan=plan.id)
         campaign = moot.client.wait(moot.client.submit(spec).id)
-    listed = moot.asks("implement")[-1].results[0].split()
+        listed = moot.asks("implement")[-1].results[0].split()
+        moot.models.script = steps(run("cat calc.py"), lambda ask: Say(f"It reads: {ask.results[0].split()[-3:]}"))
+        chat = moot.client.open_chat(campaign.id).number
+        *_, last = moot.client.reply(campaign.id, chat, moot.client.ask(campaign.id, chat, "What changed?").number)
+    assert last.exchange.reply == "It reads: ['b', '+', 'a']"
     assert sorted(listed) == [".agents.inert", "AGENTS.md.inert", "calc.py", "docs"]
     changed = [line.split(" b/")[1] for line in campaign.patch.splitlines() if line.startswith("diff --git")]
-    assert changed == ["AGENTS.md", "calc.py", "docs/GEMINI.md"], json.dumps(changed)
+    assert changed == ["AGENTS.md", "calc.py", "docs/GEMINI.md"]
     assert "+Please." in campaign.patch and "deleted file" in campaign.patch

@@ -154,9 +154,10 @@ def test_a_login_is_known_by_its_account_and_neither_it_nor_a_key_stands_in_for_
 @pytest.mark.parametrize(
     ("text", "words"),
     [
+        ('[runners.codex]\nprogram = "~no-such-user/codex"', "starts with / or ~/"),
         ("[runners.claude]", "did you mean 'claude-code'"),
-        ('[runners.codex]\nlogin = "a"\napi_key_env = "B"', "keep the one"),
-        ('[runners.gemini-cli]\nlogin = "a"', "API keys only"),
+        ('[runners.codex]\nlogin = "/a"\napi_key_env = "B"', "keep the one"),
+        ('[runners.gemini-cli]\nlogin = "/a"', "API keys only"),
         ('[providers.codex]\napi = "chat"\nbase_url = "http://a"', "kept for runners"),
     ],
 )

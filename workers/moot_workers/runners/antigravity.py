@@ -37,7 +37,7 @@ class AntigravityStream(Stream):
 class Antigravity(Cli):
     title = "Antigravity"
     program = "agy"
-    install = "the installer at https://antigravity.google"
+    install = "the script at https://antigravity.google"
     api = "gemini"
     reader = WrappedReader
     stream = AntigravityStream
@@ -77,9 +77,5 @@ class Antigravity(Cli):
         expires = datetime.fromisoformat(token["expiry"]).timestamp()
         return Credential(token["access_token"], token.get("refresh_token", ""), "", expires)
 
-    def request(self, body: Json) -> Json:
-        wrapped: Json = body["request"]
-        return wrapped
-
     def cap_output(self, body: Json, tokens: int, *, by_key: bool) -> None:
-        cli.lower(self.request(body).setdefault("generationConfig", {}), "maxOutputTokens", tokens)
+        cli.lower(body["request"].setdefault("generationConfig", {}), "maxOutputTokens", tokens)

@@ -81,6 +81,7 @@ class Briefing(Conversation):
 
     def _so_far(self) -> dict[str, Passage]:
         title = "You have been started again in this turn. Your calls so far, whose effects stand"
+        title += ", except that some of your changes to files were lost" * any(exit.files_lost for exit in self.exits)
         kept: dict[str, Passage] = {}
         if said := "\n\n".join(exit.said for exit in self.exits if exit.said):
             kept["SAID"] = Passage(title="What you said as you worked", text=said, weight="background")

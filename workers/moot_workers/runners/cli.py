@@ -138,10 +138,6 @@ class Cli(ABC):
         """Undoes whatever `launch` did to get the prompt through the CLI unchanged."""
         return body
 
-    def request(self, body: Json) -> Json:
-        """The part of a call's body that is in the format of `api`."""
-        return body
-
     @abstractmethod
     def cap_output(self, body: Json, tokens: int, *, by_key: bool) -> None:
         """Holds a call's reply to what was reserved for it."""

@@ -179,12 +179,16 @@ class Runner:
     # Its program
 
     def found(self) -> Path | None:
-        path = shutil.which(Path(self.config.program or self.cli.program).expanduser())
+        path = shutil.which(self.config.program or self.cli.program)
         return Path(path).resolve() if path else None
 
     def program(self) -> Program:
         if not (path := self.found()):
-            missing = f"{self.config.program} is no program" if self.config.program else "it is not installed"
+            missing = (
+                f"{self.config.program} is no program"
+                if self.config.program
+                else f"`{self.cli.program}` is not on the workers' PATH"
+            )
             raise BadInput(
                 f"{self.cli.title} was not found on {self.host}: {missing}; install it with {self.cli.install}, "
                 f"or set `program` {self.where}"
@@ -196,7 +200,7 @@ class Runner:
             if not (node := shutil.which("node")):
                 raise BadInput(f"{self.cli.title} needs Node.js, and `node` is not on the workers' PATH; install it")
             files.insert(0, Path(node).resolve())
-        given = tuple(folder.expanduser().resolve() for folder in self.config.folders)
+        given = tuple(folder.resolve() for folder in self.config.folders)
         placed = [self._place(file, given) for file in files]
         folders = tuple(dict.fromkeys([*given, *(folder for folder, _ in placed)]))
         if not self.by_key and any(map(self.login_file.resolve().is_relative_to, folders)):
@@ -214,7 +218,8 @@ class Runner:
         elif folder is None:
             file = self._alone(file)
             folder = file.parent
-        return folder, f"{next(iter(toolchain.lay_out((folder,)).mounts))}/{file.relative_to(folder)}"
+        *_, place = toolchain.lay_out((folder,)).mounts
+        return folder, f"{place}/{file.relative_to(folder)}"
 
     def _alone(self, file: Path) -> Path:
         """A copy in a folder of its own, since a folder such as ~/.local/bin holds other things of the user's."""

@@ -80,7 +80,7 @@ class Proxy:
             return
         try:
             body = loads(self.cli.restored(visit.body))
-            objection = screening.objection(self.cli.api, self.cli.request(body) if call else body)
+            objection = screening.objection(self.cli.api, body)
             model = one_line(call.groupdict().get("model") or body["model"], 200) if call else ""
             if call:
                 self.cli.cap_output(body, self.output_tokens, by_key=self.runner.by_key)

@@ -24,7 +24,8 @@ def _plain(key: str) -> str:
 
 
 def objection(api: Api, request: Json) -> str | None:
-    if errands := [key for key, value in request.items() if value and _plain(key) in ERRANDS]:
+    fields = [*request.items(), *request.get("request", {}).items()]  # Antigravity's has an envelope
+    if errands := [key for key, value in fields if value and _plain(key) in ERRANDS]:
         return f"`{errands[0]}` is not allowed"
     return next(_objections(api, request), None)
 
@@ -55,8 +56,5 @@ def _hosted(api: Api, tools: list[Any]) -> Iterator[str]:
             continue
         if api == "gemini":
             yield from (key[:60] for key in tool if _plain(key) != "functiondeclarations")
-        elif (kind := tool.get("type")) not in CLIENT_TOOLS and (kind, tool.get("execution")) != (
-            "tool_search",
-            "client",
-        ):
-            yield str(kind)[:60]
+        elif (kind := tool.get("type")) not in CLIENT_TOOLS:
+            yield from () if kind == "tool_search" and tool.get("execution") == "client" else [str(kind)[:60]]

@@ -130,14 +130,15 @@ class RunnerTurn(Turn):
             crashes = sum(exit.died for exit in self.talk.exits)
             return self._failure(session, outcome) if crashes >= MAX_CRASHES else None
         notes = [f"its CLI was stopped and started again, since {halt.why}"] if halt and not halt.error else []
-        if disguise and not self._keep_files(outcome, disguise):
+        if lost := bool(disguise and not self._keep_files(outcome, disguise)):
             notes.append("what its CLI did to files was not kept, since it passed a cap or had to be killed")
         for used in list(session.stream.used.values())[: self.limits.tool_calls + 50]:
             opened = self.talk.project.named_in(used.call.arguments)
             output = Output("", used.output[: 4 * self.talk.result_width], used.failed, opened)
             journal.add(self.tooling.returned(len(journal.steps), used.call, output))
         said = "\n\n".join(reply.text for reply in proxy.replies if reply.text.strip() not in ("", answer))
-        journal.add(Exited(output_tokens=proxy.written, said=storable(said[-MAX_SAID:]), notes=tuple(notes)))
+        said = storable(said[-MAX_SAID:])
+        journal.add(Exited(output_tokens=proxy.written, files_lost=lost, said=said, notes=tuple(notes)))
         if answer:
             journal.add(Replied.of(text=answer, served_model=self._served(proxy.replies)))
         elif halt and halt.error and not pending:

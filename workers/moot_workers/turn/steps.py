@@ -106,6 +106,7 @@ class Exited(Shape):
     kind: Literal["exited"] = "exited"
     output_tokens: int
     died: bool = False  # it was killed, and left nothing to go on from
+    files_lost: bool = False
     said: str = ""  # the model's words on the way
     notes: tuple[str, ...] = ()
 

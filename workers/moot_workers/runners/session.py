@@ -34,7 +34,7 @@ from moot_workers.turn.tooling import Tooling
 
 POLL_SECONDS = 0.25
 GRACE_SECONDS = 20  # for a halted CLI to end by itself
-LAST_CALL_SECONDS = 2  # for calls in flight when it has ended
+LAST_CALL_SECONDS = 10  # for calls in flight when it has ended
 WAITS = {
     "human": "the budget ran out",
     "hold": "the human held it",

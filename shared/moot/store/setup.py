@@ -1,41 +1,44 @@
-"""Brings a database up to the current schema."""
+"""Brings a database up to the current schema. Every process checks it, so Alembic is loaded only to migrate."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-
-from alembic import command
-from alembic.config import Config
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
+from typing import TYPE_CHECKING
 
 from moot.errors import Unavailable
 from moot.snapshot.secrets import redact
 from moot.store import tokens
 from moot.store.database import Database, Down, Sql
 
+if TYPE_CHECKING:
+    from alembic.config import Config
+
 LOCAL_CALLER = tokens.Caller(owner="local", name="local", operator=True)
 STARTUP_SECONDS = 30
 _PACKAGED = Path(__file__).with_name("migrations")
+_MIGRATIONS = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "migrations"  # a wheel, or a checkout
 
 
-def alembic_config() -> Config:
+def alembic_config() -> "Config":
+    from alembic.config import Config
+
     config = Config()
-    folder = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "migrations"  # a wheel, or a checkout
-    config.set_main_option("script_location", str(folder).replace("%", "%%"))
+    config.set_main_option("script_location", str(_MIGRATIONS).replace("%", "%%"))
     return config
+
+
+def revisions() -> list[str]:
+    """Oldest first. Each migration's file name starts with its revision."""
+    return sorted(path.name.partition("_")[0] for path in _MIGRATIONS.glob("versions/[0-9]*.py"))
 
 
 def require_current(database: Database) -> None:
     """A process must not touch a schema that is older or newer than its own."""
-    wanted = ScriptDirectory.from_config(alembic_config())
-    found = _revision(database)
-    head = wanted.get_current_head()
+    found, head = _revision(database), revisions()[-1]
     if found == head:
         return
-    known = found is None or found in {script.revision for script in wanted.walk_revisions()}
-    fix = "run `moot migrate`" if known else "upgrade Moot here"
+    fix = "run `moot migrate`" if found in (None, *revisions()) else "upgrade Moot here"
     raise Unavailable(f"the database has schema version {found or 'none'}, and this Moot needs {head}; {fix}")
 
 
@@ -58,8 +61,10 @@ def _revision(database: Database) -> str | None:
     deadline = time.monotonic() + STARTUP_SECONDS
     while True:
         try:
-            with database.engine.connect() as connection:
-                return MigrationContext.configure(connection).get_current_revision()
+            with database.begin() as sql:
+                made = sql.one("SELECT to_regclass('alembic_version') AS name")["name"]
+                row = sql.first("SELECT version_num FROM alembic_version") if made else None
+            return str(row["version_num"]) if row else None
         except Down as error:
             if time.monotonic() > deadline:
                 raise _unreachable(error) from error
@@ -72,6 +77,8 @@ def _unreachable(error: Exception) -> Unavailable:
 
 def prepare(database_url: str, token: str | None = None) -> None:
     """Migrates, and lets `token` in as the local owner unless it was revoked. Safe to repeat, even at once."""
+    from alembic import command
+
     database = Database(database_url)
     try:
         with database.engine.begin() as connection:

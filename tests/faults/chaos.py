@@ -44,9 +44,9 @@ RUNS = "SELECT name, turn_id FROM sandboxes JOIN turns ON turns.id = turn_id WHE
 class Faults:
     """Each method that `KINDS` names is one fault. Those of workers overlap with whatever comes next."""
 
-    def __init__(self, rig, dice):
-        self._rig, self._dice = rig, dice
-        self._workers = list(rig.start(WORKERS, cold=True))
+    def __init__(self, rig, dice, cold):
+        self._rig, self._dice, self._cold = rig, dice, cold
+        self._workers = list(rig.start(WORKERS, cold=cold))
         self._thaws, self._stopped = {}, []
         self.absences, self.problems = [], []
         self._crashed = set()
@@ -123,7 +123,7 @@ class Faults:
 
     def _replace(self):
         place = self._dice.randrange(WORKERS)
-        worker, self._workers[place] = self._workers[place], self._rig.launch(cold=True)
+        worker, self._workers[place] = self._workers[place], self._rig.launch(cold=self._cold)
         return worker
 
     def tend(self):
@@ -132,7 +132,7 @@ class Faults:
             if worker.poll() is not None:
                 if self._rig.has_joined(worker):
                     self.problems.append(f"{worker.name} ended by itself; see {worker.log}")
-                self._workers[place] = self._rig.launch(cold=True)
+                self._workers[place] = self._rig.launch(cold=self._cold)
 
     def end(self):
         for thaw in self._thaws.values():
@@ -144,11 +144,11 @@ class Faults:
 KINDS = [name for name in vars(Faults) if not name.startswith("_") and name not in ("tend", "end")]
 
 
-def run(rig, expected, seed, campaigns, *, at_once=30, pause=2.0, say=lambda text: None):
+def run(rig, expected, seed, campaigns, *, at_once=30, pause=2.0, cold=True, say=lambda text: None):
     """Runs the plots of `expected` in turn, and more than asked for if it takes that to meet every kind of fault."""
     dice = random.Random(seed)
     plots = itertools.cycle(dice.sample(sorted(expected), len(expected)))
-    faults, done, runs, numbers = Faults(rig, dice), Counter(), [], itertools.count()
+    faults, done, runs, numbers = Faults(rig, dice, cold), Counter(), [], itertools.count()
     rig.council.before_reply = lambda sent, _: time.sleep(random.Random(f"{seed} {sent.step[1:6]}").uniform(0, pause))
     given_up = threading.Event()
 

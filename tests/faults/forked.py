@@ -5,6 +5,9 @@ import multiprocessing
 import os
 import sys
 import tempfile
+from contextlib import suppress
+
+import psutil
 
 SERVER = multiprocessing.get_context("forkserver")
 SERVER.set_forkserver_preload(["moot_workers.__main__", "anthropic", "openai", "google.genai"])
@@ -28,10 +31,16 @@ class Forked:
         self._process = SERVER.Process(target=_become, args=(module, arguments, env, log))
         self._process.start()
         self.pid, self.kill, self.terminate = self._process.pid, self._process.kill, self._process.terminate
+        self._known = psutil.Process(self.pid)
 
     def poll(self):
         return self._process.exitcode
 
-    def wait(self):
-        self._process.join()
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        assert self.poll() is not None, f"process {self.pid} has not ended in {timeout} s"
         return self.poll()
+
+    def send_signal(self, number):
+        with suppress(psutil.NoSuchProcess):
+            self._known.send_signal(number)

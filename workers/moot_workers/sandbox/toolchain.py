@@ -97,6 +97,8 @@ def lay_out(toolchain: tuple[Path, ...], built: tuple[Packages, ...] = ()) -> La
                 layout.path.append("/node_modules/.bin")
             else:
                 layout.mounts[_place(folder)] = folder
+                if folder.is_relative_to("/root"):  # which an image closes to the sandbox's user
+                    layout.mounts[f"/toolchain{folder}"] = folder
                 layout.path.append(_place(folder / "bin" if (folder / "bin").is_dir() else folder))
         except OSError as error:
             raise _unusable(given, f"it cannot be read ({error})", "Check its permissions") from error

@@ -5,23 +5,28 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
+import threading
 import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import psutil
+import psycopg
 import redis
 
 from moot.client import Client
 from moot.settings import Settings
+from moot.store.setup import LOCAL_CALLER
 from moot_services.local import stack as local
 from moot_services.standin import StandIn
 from tests.faults.council import Council
-from tests.support import programs, stack
+from tests.faults.forked import Forked
+from tests.support import programs, runners, stack
 
 ROOT = Path(__file__).parents[2]
-WORKER = (sys.executable, "-m", "moot_workers")
+WORKER = (sys.executable, "-m", "moot_workers.__main__")
 PATIENCE = 120
 # So that a sandbox whose record was dropped too soon can still be looked for among the processes.
 REMEMBER_SANDBOXES = """
@@ -39,19 +44,27 @@ def until(condition, what, seconds=PATIENCE):
     return found
 
 
-class Worker(subprocess.Popen):
-    """Its name is also its provider key, so the stand-in knows who sent each call."""
-
-    name: str
-    log: Path
-
-
 @dataclass
 class Rig(stack.Moot):
     council: Council = field(default_factory=Council)
-    workers: list[Worker] = field(default_factory=list)
+    workers: list = field(default_factory=list)
     numbers: itertools.count = field(default_factory=lambda: itertools.count(1))
     bubblewrap: str = ""
+    scratch: Path | None = None  # the workers' TMPDIR
+    plan_id: str | None = None  # of the plan that implementations follow
+    connection: psycopg.Connection | None = None
+    connecting: threading.Lock = field(default_factory=threading.Lock)
+
+    def sql(self, statement, *values):
+        """Tests poll with this, and a new connection costs far more than a query. An outage ends the old one."""
+        with self.connecting:
+            with suppress(psycopg.OperationalError):
+                if self.connection:
+                    self.connection.execute("SELECT")
+            if not self.connection or self.connection.closed:
+                self.connection = psycopg.connect(self.running.database_url, autocommit=True, prepare_threshold=None)
+            cursor = self.connection.execute(statement, values)
+            return cursor.fetchall() if cursor.description else None
 
     def reset(self):
         """Ends all workers, and tells the service so at once."""
@@ -63,22 +76,32 @@ class Rig(stack.Moot):
         self.models.script = self.council
         self.council.before_reply = lambda sent, ask: None
 
-    def launch(self, command=WORKER, env=None, providers=stack.PROVIDERS, more=""):
-        """A worker with a home of its own, which serves these providers. `more` ends its config."""
+    def launch(self, command=WORKER, env=None, providers=stack.PROVIDERS, more="", cold=False):
+        """A worker with a home of its own, which serves the fake runner and these providers. `more` ends its config.
+
+        Its name is also its key, so the stand-in knows who sent each call. A `cold` one loads everything itself.
+        """
         name = f"worker-{next(self.numbers)}"
         tables = zip(stack.PROVIDERS, stack.config(self.models.url).split("\n\n"), strict=True)
         config = "\n".join(table for provider, table in tables if provider in providers)
-        home = stack.write(self.home.parent / name, {"config.toml": config + more})
+        (home := self.home.parent / name).mkdir()
+        runner = runners.fake(home, self.models.url, name, f'owners = ["{LOCAL_CALLER.owner}"]')
+        (home / "config.toml").write_text(runner + config + more)
         variables = {
             "MOOT_HOME": str(home),
             "MOOT_DATABASE_URL": self.running.database_url,
             "MOOT_REDIS_URL": self.running.redis_url,
             "MOOT_BUBBLEWRAP": self.bubblewrap,
             "STAND_IN_KEY": name,
+            "TMPDIR": str(self.scratch),
         }
+        env = os.environ | variables | (env or {})
         with (home / "log").open("wb") as log:
             options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "cwd": ROOT, "umask": 0o022}
-            worker = Worker(command, env=os.environ | variables | (env or {}), **options)
+            if cold or command[0] != sys.executable:
+                worker = subprocess.Popen(command, env=env, **options)
+            else:
+                worker = Forked(command[2], command[3:], env, home / "log")
         worker.name, worker.log = name, home / "log"
         self.workers.append(worker)
         return worker
@@ -92,8 +115,8 @@ class Rig(stack.Moot):
             assert worker.poll() is None, worker.log.read_text()
         return workers
 
-    def start(self, count):
-        return self.joined(*[self.launch() for _ in range(count)])
+    def start(self, count, cold=False):
+        return self.joined(*[self.launch(cold=cold) for _ in range(count)])
 
     def pid(self, part):
         text = (self.home / "stack" / f"{part}.pid").read_text()
@@ -135,13 +158,16 @@ def is_dead(process):
 def rigged(folder):
     settings = Settings(home=folder / "home")
     programs.share(settings.home)
-    with StandIn(None, stack.MODELS, record=False) as models:
+    # The scratch folder is not in `folder`, whose path is too long for a socket's.
+    with StandIn(None, stack.MODELS, record=False) as models, tempfile.TemporaryDirectory(prefix="moot-") as scratch:
+        Path(scratch).chmod(0o711)
         settings.config_file.write_text(stack.config(models.url))
         try:
             running = local.up(settings, workers=0)
             with Client(running.url, running.token, patience=PATIENCE) as client:
                 rig = Rig(settings.home, running, client, models, stack.write(folder / "project", stack.FILES))
                 rig.bubblewrap = local.worker_environment(settings).get("MOOT_BUBBLEWRAP", "")
+                rig.scratch = Path(scratch)
                 rig.sql(REMEMBER_SANDBOXES)
                 rig.reset()
                 try:

@@ -85,7 +85,7 @@ def test_a_plan_becomes_a_patch_that_applies_in_a_subfolder_beside_a_secret(moot
     assert {claim["grade"] for claim in campaign["claims"]} == {"confirmed"}
     report = campaign["deliverable"]
     assert "From failing to passing: T1, 1 test." in report and "has moved since the plan" in report
-    assert "Failing before the patch too: `test_old.py::Old::test_net`" in report
+    assert "Failing before the patch too:\n\n- `test_old.py::Old::test_net`" in report
     assert secret not in done.stdout and "try.py" not in campaign["patch"]
 
     subprocess.run(["git", "apply"], input=export(moot, campaign, tmp_path).stdout, cwd=moot.project, check=True)

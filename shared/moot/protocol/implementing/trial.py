@@ -94,7 +94,7 @@ class Score(Shape):
 
 class Fault(Shape):
     text: str
-    criterion: str | None = None
+    criteria: tuple[str, ...] = ()  # that show it
     excusable: bool = False  # by approving the patch's changes to the tests
 
 
@@ -177,6 +177,8 @@ def score(order: Order, criterion: Criterion, before: Runs, after: Runs, origina
                 status = "gone"  # a case of a test that is still there, or a file that loads now
             if status != "gone" or then == "passed" or test in plain or test in excused:
                 found["removed"].append(test)
+            if then == "failed" and plain.get(test) == "passed":
+                found["fixed"].append(test)
         if original and test not in excused and status != "failed":
             unmet = plain.get(test) == "failed" and (then is not None or _names(old, test))
             if unmet or (ran and status == "passed" and plain.get(test) != "passed"):
@@ -203,11 +205,13 @@ def _selects_new_tests(command: str, now: dict[str, str], original: Runs, old: s
 def faults(order: Order, scores: Sequence[Score]) -> Iterator[Fault]:
     """The plan's commands are the patch's targets. The human's guard the rest, unless the plan has none."""
     planned = any(each.criterion.source == "plan" for each in scores)
+    shown_by = defaultdict(list)
     for each in scores:
-        criterion = each.criterion
-        about = f"{criterion.id} (`{one_line(criterion.command, 200)}`)"
-        for text, excusable in _faults(order, each, scores, target=criterion.source == "plan" or not planned):
-            yield Fault(text=f"{about}: {text}", criterion=criterion.id, excusable=excusable)
+        for found in _faults(order, each, scores, target=each.criterion.source == "plan" or not planned):
+            shown_by[found].append(each.criterion)
+    for (text, excusable), (first, *others) in shown_by.items():
+        about = " and ".join([f"{first.id} (`{one_line(first.command, 200)}`)", *(each.id for each in others)])
+        yield Fault(text=f"{about}: {text}", criteria=tuple(c.id for c in (first, *others)), excusable=excusable)
 
 
 def _faults(order: Order, its: Score, scores: Sequence[Score], *, target: bool) -> Iterator[tuple[str, bool]]:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import psutil
+import psycopg
 
 from moot.settings import Settings
 from moot.store.turns import LEASE_SECONDS
@@ -107,3 +108,20 @@ def test_moot_down_and_a_reboot_lose_nothing(rig, expected):
         assert found.problems == [] and found.repeated >= 1
     finally:
         up(rig, 0)
+
+
+def test_a_runners_tool_call_that_a_later_holder_finishes_leaves_nothing_in_its_files(rig):
+    """Moot's `run` is apart from the runner's own copy. The lock holds the call between its commit and its sandbox."""
+    rig.start(1)
+    wanted = audit.undisturbed(rig, ["driven"])
+    gate = rig.council.before_reply = Gate(step=("propose", 0, "ada", 0))
+    run = audit.submit(rig, "driven")
+    until(lambda: gate.held, "its first call")
+    with psycopg.connect(rig.running.database_url) as holder:
+        holder.execute("LOCK sandboxes IN EXCLUSIVE MODE")
+        gate.open()
+        until(lambda: rig.sql("SELECT 1 FROM steps WHERE turn_id = %s AND number > 0", f"{run.id}-1-0"), "the commit")
+        rig.reset()
+    rig.start(1)
+    found = audit.audit(rig, audit.finish(rig, [run]), wanted)
+    assert (found.problems, found.runner_deaths) == ([], 1)

@@ -27,9 +27,11 @@ parameters."path.id" = {{ dictionary = "spare", probability = 0.8 }}
 [[operations]]  # a queued campaign's stream has no end
 include-path = "/v1/campaigns/{{id}}/events"
 parameters."path.id" = {{ dictionary = "ended", probability = 0.8 }}
+parameters."query.stay" = false
 
 [[operations]]
 include-name = "POST /v1/campaigns"
+generation = {{ max-examples = 100, database = "none" }}  # most mix the settings of different kinds, and are refused
 parameters = {{ "body.members" = ["claude:ada", "gpt:bob"], "body.chair" = "ada", "body.question" = "Why?" }}
 """
 

@@ -216,10 +216,8 @@ class Session:
                 journal.add(Replied.of(calls=(call,)))
             while True:
                 with self._writing:
-                    journal.awaited, files = None, journal.workspace
+                    journal.awaited = None
                     self.tooling.use((call,))
-                    if self.brief.native:  # its work is what its own sandbox holds
-                        journal.set_workspace(files)
                     result = next((step for step in self.talk.results.values() if step.call.id == call.id), None)
                     if result:
                         known = len(journal.steps)

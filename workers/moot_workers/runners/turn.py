@@ -43,6 +43,8 @@ class RunnerTurn(Turn):
         self.runner = runner
         self.refused: Quote | None = None  # the call at which the last run had to stop
         super().__init__(worker, journal)
+        # Its work is what its own sandbox holds, also when a later holder finishes one of its calls.
+        self.tooling.keeps_files = not briefing.has_own_tools(self.talk.summons, worker.config)
 
     def _conversation(self) -> Briefing:
         summons, project = self.journal.lease.summons, self.manner.commands.project

@@ -37,6 +37,7 @@ def together(jobs: Sequence[Callable[[], T]]) -> list[T]:
 class Tooling:
     def __init__(self, journal: Journal, talk: Conversation, manner: Manner) -> None:
         self.journal, self.talk, self.manner = journal, talk, manner
+        self.keeps_files = True
 
     def use(self, calls: tuple[ToolCall, ...]) -> Parked | None:
         talk = self.talk
@@ -115,7 +116,7 @@ class Tooling:
             return
         for call, output in zip(calls, outputs, strict=False):
             self.journal.add(self.returned(len(self.journal.steps), call, output))
-            if output.changes is not None:
+            if output.changes is not None and self.keeps_files:
                 self.journal.set_workspace(output.changes)
 
     def _collect(self, begun: list[Begun]) -> Parked | None:

@@ -1,5 +1,6 @@
 """Requests generated from the OpenAPI document, valid and not, never meet a fault of the server's."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +12,7 @@ CONFIG = """
 seed = 1
 generation = {{ max-examples = 15, database = "none" }}
 dictionaries.campaigns.values = ["{ready}", "{queued}"]
+dictionaries.questions.values = ["Why?", "How?", "When?", "Where?", "Who?", "What?"]
 dictionaries.spare.values = ["{spare}"]
 dictionaries.ended.values = ["{ended}"]
 dictionaries.snapshots.values = ["{snapshot}"]
@@ -32,7 +34,7 @@ parameters."query.stay" = false
 [[operations]]
 include-name = "POST /v1/campaigns"
 generation = {{ max-examples = 100, database = "none" }}  # most mix the settings of different kinds, and are refused
-parameters = {{ "body.members" = ["claude:ada", "gpt:bob"], "body.chair" = "ada", "body.question" = "Why?" }}
+parameters = {{ "body.members" = ["claude:ada", "gpt:bob"], "body.chair" = "ada", "body.question" = {{ dictionary = "questions" }} }}
 """
 
 
@@ -47,9 +49,13 @@ def test_no_generated_request_gets_a_500(moot, new_owner, tmp_path):
     (tmp_path / "schemathesis.toml").write_text(CONFIG.format(**names, capped=new_owner().name))
 
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{moot.running.url}/openapi.json"]
-    options = ["--checks=not_a_server_error", "--phases=coverage,fuzzing", "--no-color"]
+    options = ["--checks=not_a_server_error", "--phases=coverage,fuzzing", "--no-color", "--report-har-path=sent.har"]
     options += [f"--header=Authorization: Bearer {operator.token}"]
     done = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)
     print(done.stdout)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert operator.rows("campaigns") > 4  # some generated campaigns were admitted
+    sent = json.loads((tmp_path / "sent.har").read_text())["log"]["entries"]  # other requests delete campaigns again
+    admitted = [
+        each for each in sent if each["request"]["url"].endswith("/campaigns") and each["response"]["status"] == 201
+    ]
+    assert len(admitted) > 1

@@ -87,8 +87,9 @@ class Approve(Strict):
     """Let calls of gated tools run, or refuse them. Or approve the changes that a patch makes to the tests."""
 
     type: Literal["approve"] = "approve"
-    requests: tuple[Name, ...] = Field(
-        default=(), max_length=1000, description="Calls' ids, not needed for just one; or test files, all by default."
+    # Wide enough for all the files of any patch, as they are spelled, since the record lists those that were approved.
+    requests: tuple[Annotated[str, Field(min_length=1, max_length=4096)], ...] = Field(
+        default=(), max_length=20_000, description="Calls' ids, not needed for just one; or test files, all by default."
     )
     deny: bool = False
     text: Text | None = Field(default=None, max_length=MAX_GUIDANCE, description="Told to a member that is refused.")

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    ConfigDict,
     Field,
     ModelWrapValidatorHandler,
     StringConstraints,
@@ -207,6 +208,8 @@ class Graph(Strict):
 
 
 class Spec(Strict):
+    model_config = ConfigDict(json_schema_extra={"anyOf": [{"required": ["question"]}, {"required": ["plan"]}]})
+
     kind: Annotated[Kind, AnyCase] = "plan"
     question: Text = _optional("", "Required, except that an implementation has its plan's.")
     snapshot: Digest | None = None

@@ -12,7 +12,6 @@ CONFIG = """
 seed = 1
 generation = {{ max-examples = 15, database = "none" }}
 dictionaries.campaigns.values = ["{ready}", "{queued}"]
-dictionaries.questions.values = ["Why?", "How?", "When?", "Where?", "Who?", "What?"]
 dictionaries.spare.values = ["{spare}"]
 dictionaries.ended.values = ["{ended}"]
 dictionaries.snapshots.values = ["{snapshot}"]
@@ -34,7 +33,7 @@ parameters."query.stay" = false
 [[operations]]
 include-name = "POST /v1/campaigns"
 generation = {{ max-examples = 100, database = "none" }}  # most mix the settings of different kinds, and are refused
-parameters = {{ "body.members" = ["claude:ada", "gpt:bob"], "body.chair" = "ada", "body.question" = {{ dictionary = "questions" }} }}
+parameters = {{ "body.members" = ["claude:ada", "gpt:bob"], "body.chair" = "ada" }}
 """
 
 

@@ -72,7 +72,7 @@ def _results(trial: Trial) -> dict[str, Any]:
         sides = {
             "without the patch": score.before,
             "with it": score.after,
-            "with it, but the old tests": score.original,
+            "with it and the old tests": score.original,
         }
         for name, side in sides.items():
             if side:

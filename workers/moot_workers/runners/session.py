@@ -34,7 +34,7 @@ from moot_workers.turn.tooling import Tooling
 
 POLL_SECONDS = 0.25
 GRACE_SECONDS = 20  # for a halted CLI to end by itself
-LAST_CALL_SECONDS = 2  # for calls in flight when it has ended
+LAST_CALL_SECONDS = 10  # for calls in flight when it has ended
 WAITS = {
     "human": "the budget ran out",
     "hold": "the human held it",
@@ -216,10 +216,8 @@ class Session:
                 journal.add(Replied.of(calls=(call,)))
             while True:
                 with self._writing:
-                    journal.awaited, files = None, journal.workspace
+                    journal.awaited = None
                     self.tooling.use((call,))
-                    if self.brief.native:  # its work is what its own sandbox holds
-                        journal.set_workspace(files)
                     result = next((step for step in self.talk.results.values() if step.call.id == call.id), None)
                     if result:
                         known = len(journal.steps)

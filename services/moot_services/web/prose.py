@@ -41,10 +41,17 @@ def _code(_: object, tokens: Sequence[Token], at: int, *__: object) -> str:
 
 
 _SIGNS = {"+": "added", "-": "removed"}
-_MARKDOWN = MarkdownIt("js-default", {"maxNesting": 20}).disable(["link", "image", "autolink", "reference"])
+_NESTING = 60
+_MARKDOWN = MarkdownIt("js-default", {"maxNesting": _NESTING}).disable(["link", "image", "autolink", "reference"])
 _MARKDOWN.add_render_rule("text", _text)
 _MARKDOWN.add_render_rule("fence", _code)
 _MARKDOWN.add_render_rule("code_block", _code)
+
+
+def _parse(text: str) -> list[Token]:
+    """The parser drops what is nested too deeply, so such a text is shown as it was typed."""
+    tokens = _MARKDOWN.parse(text)
+    return [Token("code_block", "code", 0, content=text)] if any(t.level >= _NESTING - 1 for t in tokens) else tokens
 
 
 def _html(tokens: Sequence[Token], env: dict[str, Any]) -> Markup:
@@ -53,7 +60,7 @@ def _html(tokens: Sequence[Token], env: dict[str, Any]) -> Markup:
 
 def said(text: str) -> Markup:
     """A member's words. Its headings become paragraphs, so that it cannot add to the page's outline."""
-    tokens = _MARKDOWN.parse(printable(text))
+    tokens = _parse(printable(text))
     for token in tokens:
         if token.type in ("heading_open", "heading_close"):
             token.tag, token.attrs = "p", {"class": "lead"} if token.nesting > 0 else {}
@@ -73,7 +80,7 @@ class Paper:
 
 def paper(text: str, claims: Collection[str], link: Callable[[str], str]) -> Paper:
     """A deliverable. Only Moot writes its headings and its bold, so a grade in bold is Moot's own."""
-    tokens, contents = _MARKDOWN.parse(text), list[tuple[str, str]]()
+    tokens, contents = _parse(text), list[tuple[str, str]]()
     for at, token in enumerate(tokens):
         if token.type == "heading_open" and token.tag == "h2":
             token.attrs = {"id": (anchor := f"section-{len(contents) + 1}")}

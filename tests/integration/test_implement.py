@@ -167,6 +167,18 @@ def test_a_command_that_cannot_run_stops_it_before_any_spend_and_can_be_correcte
     assert "could be hiding a new failure" in report
 
 
+def test_the_plans_script_is_an_original_test_and_a_planned_one_may_be_missing(moot):
+    script = check("It floors.", "python3 try.py", "Error", 1, {"try.py": "import calc\nassert calc.half(3) == 1.5"})
+    validation = [{"command": "python3 try.py"}, {"command": "bash ci/new.sh"}]
+    moot.script(synthesis=answer("The plan.", plan=["Add ci/new.sh."], validation=validation, claims=[script]))
+    plan = moot.client.act(moot.plan().id, actions.Accept())
+    moot.script(implement=editing("mkdir ci .cache; echo true > ci/new.sh; echo pass | tee try.py .cache/x"))
+    campaign = moot.implement(plan)
+    assert campaign.waiting.reason == "tests" and "T1" in faults(campaign) and "T2" not in faults(campaign)
+    campaign = moot.decide(campaign, actions.Approve())
+    assert campaign.state == "ready" and "`.cache/`" in campaign.deliverable  # which only the first version had
+
+
 def test_the_chair_mends_what_review_and_tests_find_and_the_exits_are_those_of_planning(moot):
     plan = moot.accepted(TARGET)
     wrong = check("It floors.", "python3 -c 'import calc; print(calc.half(3))'", "1\n", files={"probe.py": "pass"})

@@ -311,3 +311,10 @@ def test_what_cannot_reach_the_user_is_a_problem(tmp_path, monkeypatch):
         assert cause in problem
     moved = diff.make(project, as_files({"d/a": None, "new.key": "mine"}))
     assert "would lose it" in moved.problems[0] and not moved.text
+
+
+def test_a_long_file_pushes_no_other_out_of_the_diff_that_is_shown():
+    lock, test = "diff --git a/a.lock b/a.lock\n" + "+pin\n" * 1000, "diff --git a/test.py b/test.py\n-assert x\n"
+    shown = diff.shortened(lock + test, 500)
+    assert shown.endswith(f"of 5,029 characters.]\n{test}") and 490 < len(shown) < 600
+    assert diff.shortened(lock + test, len(lock + test)) == lock + test

@@ -146,6 +146,7 @@ SOURCE += ["web/src/latest.js", "scripts/build.sh", "other/Makefile", "README.md
 TESTS = ["tests/data/in.csv", "tests/helpers.py", "pkg/testing/tests/test_tools.py", "conftest.py", "tox.ini"]
 TESTS += ["web/src/a.test.ts", "web/src/__snapshots__/a.test.ts.snap", "web/jest.config.js", "web/test/util.js"]
 TESTS += ["go/a_test.go", "go/testdata/x", "fixtures/users.json", "scripts/smoke.py", "web/verify.js"]
+TESTS += ["expected.txt", "demo/sum.golden"]
 REFERENCE = dict.fromkeys(SOURCE + TESTS, "") | {
     "tests/test_calc.py": "import validate\n" + TEST,
     "pkg/tests.py": TEST,

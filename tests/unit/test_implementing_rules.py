@@ -101,9 +101,24 @@ def test_ready_means_that_this_very_patch_passed_these_very_commands_and_every_v
             assert all(turn.answer and turn.answer.verdict == "accept" for turn in veto.turns)
             assert len({MODELS[turn.result.served_model] for turn in written.turns + veto.turns} - {None}) >= 2
             if rules.criteria(record):
-                tried = [each for each in rules.trials(record) if each.order == rules.order(record, patch).key][-1]
+                tried = next(each for _, each in rules.trials(record) if each.order == rules.order(record, patch).key)
                 assert not tried.faults
     assert all(seen[end] for end in ("ready", "tests", "checks", "rounds", "questions", "no_quorum", "accepted"))
     assert all(
         seen[step] for step in [("summary", "veto"), ("summary", "test"), ("veto", "test"), ("synthesis", "veto")]
     )
+
+
+def test_an_approval_lets_go_only_the_tests_that_the_version_on_show_removes():
+    record, _ = next(play(random.Random(0)))
+    record = replace(record, spec=record.spec.model_copy(update={"test": ("a",)}))
+    side, phases = Side(standing="passed", runs=2, exit_code=0, output=""), []
+    for number, name in enumerate("121"):
+        patch = Patch(snapshot=name, tree=name, sha256=name, shown="", files=[Touched(path="a", change="modified")])
+        phases.append(Phase(len(phases) + 1, 1, "implement", (Turn("t", "m0", Result(), patch=patch),)))
+        if number < 2:  # the third is the first again, so it is not tested
+            score = Score(criterion=rules.criteria(record)[0], before=side, removed=[f"test_{name}"])
+            tried = Result(trial=Trial(order=name, environment="", scores=[score]))
+            phases.append(Phase(len(phases) + 1, 1, "test", (Turn("t", "Moot", tried),)))
+    approval = actions.Decision(action=actions.Approve(), by="me", at=datetime.now(UTC), after=len(phases))
+    assert rules.order(replace(record, phases=tuple(phases), decisions=(approval,)), patch).excused == ("test_1",)

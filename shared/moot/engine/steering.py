@@ -14,7 +14,9 @@ from moot.store import petitions
 def steer(locked: Locked, action: actions.Steering) -> actions.Steering:
     """It reaches sub-councils too. Returns the action with its member's own name."""
     if locked.row.kind != "debate":
-        raise Conflict(f"only a debate takes `{action.type}`; a plan or a patch is steered by `answer`, `revise` and `extend`")
+        raise Conflict(
+            f"only a debate takes `{action.type}`; a plan or a patch is steered by `answer`, `revise` and `extend`"
+        )
     if isinstance(action, actions.Say) and len(action.text) > actions.MAX_GUIDANCE:
         raise BadInput(f"the guidance has {len(action.text):,} characters; shorten it to {actions.MAX_GUIDANCE:,}")
     session = Session(locked)

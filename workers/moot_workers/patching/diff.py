@@ -124,7 +124,25 @@ def _pairs(git: Git, prefix: str) -> Iterator[tuple[str, str]]:
 
 def _too_large(how: str, weights: dict[str, int]) -> Made:
     most = paths.heaviest(weights)
-    return Made(problems=(f"The patch {how}. Most of that is in {most}. Remove or put back what the plan can spare.",))
+    mend = "None of it is kept, so write it again without what the plan can spare."
+    return Made(problems=(f"The patch {how}. Most of that is in {most}. {mend}",))
+
+
+def shortened(shown: str, most: int) -> str:
+    """The longest files give way, so that a lock file cannot push a change to a test out of sight."""
+    sections = re.split(r"(?m)^(?=diff --git )", shown)
+    share = left = most
+    for number, size in enumerate(sorted(map(len, sections))):
+        share = left // (len(sections) - number)
+        if size > share:
+            break
+        left -= size
+
+    def cut(section: str) -> str:
+        kept = section[: max(section.rfind("\n", 0, share), section.find("\n")) + 1]
+        return f"{kept}[The diff of this file is cut here, at {len(kept):,} of {len(section):,} characters.]\n"
+
+    return "".join(cut(section) if len(section) > share else section for section in sections)
 
 
 def _prefix(project: Project) -> str:

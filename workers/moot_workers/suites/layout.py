@@ -19,7 +19,8 @@ MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 
 _TEST_FILE = re.compile(
     r"""(?:.+[._-](?:test|spec)s?|test-.+|test_.+|tests?)\.[cm]?[jt]sx? | .+_test\.(?:go|dart|exs|rb|c|cc|cpp|sh)
-      | test_.+\.(?:rb|c|cc|cpp|sh) | .+_spec\.rb | .+\.(?:bats|t|snap|ambr)""",
+      | test_.+\.(?:rb|c|cc|cpp|sh) | .+_spec\.rb | .+\.(?:bats|t|snap|ambr|golden|expected)
+      | (?:.+[._-])?(?:expected|golden)(?:[._-].+)?\.(?:txt|out|json|csv)""",
     re.VERBOSE,
 )
 _PYTHON_TEST_FILE = re.compile(r"(?:test.*|.+_tests?)\.py")
@@ -35,7 +36,7 @@ _DATA_FOLDERS = {"fixtures", "snapshots", "golden", "cassettes"}
 _CODE = (".py", ".js", ".mjs", ".cjs", ".jsx", ".ts", ".tsx", ".go", ".rs", ".rb")
 
 _CHECKING = re.compile(
-    r"(?i)(?<![a-z])(?:run|self)?(?:tests?|specs?|checks?|verify|validate|smoke|lint|ci|e2e)(?![a-z])"
+    r"(?i)(?<![a-z])(?:run|self)?(?:tests?|specs?|checks?|verify|validate|repro(?:duce)?|regression|smoke|lint|ci|e2e)(?![a-z])"
 )
 _RUNNER = re.compile(r"\b(?:jest|vitest|mocha|ava|tape?|jasmine|pytest|unittest)\b|--test\b")
 _STEP = re.compile(r"[\n;&|`]|(?<!\$)\(|\$\((?![A-Z_]+\))")

@@ -4,8 +4,9 @@ import posixpath
 import re
 import sys
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
+from moot.protocol.implementing.trial import SUFFIX, levels
 from moot_workers.sandbox.types import Changes, File
 from moot_workers.sandbox.workspace import parents
 from moot_workers.suites import settings
@@ -41,6 +42,18 @@ def restore(reference: Project, patched: Project, commands: Sequence[str]) -> Ch
         changes |= {folder: None for path in restored for folder in parents(path) if folder in patched.entries}
         changes |= {path: None for path in patched.entries if not restored.isdisjoint(parents(path))}
     return changes
+
+
+class Sources:
+    """Where to look whether a test is one of the original ones, although it did not run without the patch."""
+
+    def __init__(self, reference: Project, restored: Changes) -> None:
+        self._text = cache(reference.text)
+        self._restored = "\n".join(file.content.decode(errors="replace") for file in restored.values() if file)
+
+    def of(self, test: str) -> str:
+        file = levels(test)[0]
+        return (self._text(file) or "") if SUFFIX.search(file) else self._restored
 
 
 class _Originals:

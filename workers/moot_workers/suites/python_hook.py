@@ -1,6 +1,7 @@
 """Runs inside the sandbox, as each Python starts: notes the result of each test that pytest or unittest runs.
 
 It imports neither, prints nothing and sets no variable. It must load quickly, on whichever Python 3 a project uses.
+It keeps both from stopping at a failure, since the tests behind that one would go unjudged.
 `watch.py` describes the notes, and appends the call to `install`.
 """
 # ruff: noqa: PTH110, PTH118, PTH123 (pathlib is slow to import)
@@ -106,6 +107,7 @@ def watch_pytest(module: "Any", folder: str) -> None:
             if notes:
                 root = getattr(config, "rootpath", None) or config.rootdir
                 config.pluginmanager.register(PytestPlugin(notes, str(root)))
+                config.option.continue_on_collection_errors, config.option.maxfail = True, 0
             return original(config, *arguments, **options)
         finally:
             if notes:
@@ -148,6 +150,7 @@ def watch_unittest(module: "Any", folder: str) -> None:
         notes = None if getattr(result, "_testRunEntered", False) else Notes.start(folder)
         if notes is None:
             return original(self, result, *arguments, **options)
+        result.failfast = False
         own = dict(vars(result))
         names = [name for name in (*UNITTEST_RESULTS, "addSubTest") if hasattr(result, name)]
         for name in names:

@@ -207,7 +207,9 @@ class Toolbox:
             remark += " What this command did to files was not kept."
         elif outcome.left_out:
             remark += " Pipes, sockets and names that are not UTF-8 were not kept."
-        return Output(remark, uncoloured(outcome.output), opened=self.commands.project.named_in(command), changes=changes)
+        return Output(
+            remark, uncoloured(outcome.output), opened=self.commands.project.named_in(command), changes=changes
+        )
 
     def _recall(self, ref: str, offset: int) -> Output:
         text = self.cut_text(ref)

@@ -5,7 +5,8 @@ from dataclasses import replace
 from moot.engine.runtime import Locked
 from moot.protocol.answer import Part
 from moot.protocol.implementing.patch import Patch
-from moot.snapshot.manifest import Manifest, digest
+from moot.snapshot import paths
+from moot.snapshot.manifest import Manifest, Omission, digest
 from moot.store import patches, snapshots
 from moot_workers.patching import diff
 from moot_workers.sandbox.types import Changes
@@ -23,7 +24,8 @@ class Implementing(Planning):
         """Its checks, like all later work, get what git makes of the patch, and not what the workspace held."""
         worker, lease = self.commands.worker, self.lease
         base = project.load(worker, lease.owner, lease.summons.base)
-        made = diff.make(base, base.changes_to(self.commands.project.edited(self.journal.workspace)))
+        edits = base.changes_to(self.commands.project.edited(self.journal.workspace))
+        made = diff.make(base, edits)
         problems = made.problems
         changes: Changes = {}
         try:
@@ -31,14 +33,13 @@ class Implementing(Planning):
         except diff.DoesNotApply as error:
             problems += (str(error),)
         manifest = _manifest(base, changes)
-        cut = f"\n[The diff is cut here, at {SHOWN:,} of {len(made.shown):,} characters.]" * (len(made.shown) > SHOWN)
         patch = Patch(
             snapshot=manifest.id,
             tree=manifest.tree,
             sha256=digest(made.text.encode()),
-            shown=made.shown[:SHOWN] + cut,
+            shown=diff.shortened(made.shown, SHOWN),
             files=made.files,
-            left_out=made.left_out,
+            left_out=self._left_out(made, edits, changes),
             problems=problems,
         )
 
@@ -52,6 +53,18 @@ class Implementing(Planning):
         self.journal.commit(store)
         self.commands = replace(self.commands, project=project.load(worker, lease.owner, manifest.id))
         return super().conclude(given, steps)
+
+    def _left_out(self, made: diff.Made, edits: Changes, kept: Changes) -> tuple[Omission, ...]:
+        """Each version starts from the last one's files, so what an earlier one lost is lost to this one too."""
+        with self.journal.runtime.database.read() as sql:
+            versions = patches.of(sql, self.lease.campaign_id)
+        earlier = (each for turn, patch in versions.items() if turn != self.lease.turn_id for each in patch.left_out)
+        troubled = (problem.partition(": ")[0] for problem in made.problems)
+        refused = (Omission(path=path, reason="no patch could hold its change") for path in troubled if path in edits)
+        present = {*kept, *(f"{folder}/" for folder in paths.folders(kept))}
+        lost = {each.path: each for each in earlier if each.path not in present}
+        lost |= {each.path: each for each in (*made.left_out, *refused)}
+        return tuple(lost[path] for path in sorted(lost))
 
 
 def _manifest(base: Project, changes: Changes) -> Manifest:

@@ -4,7 +4,7 @@ Each run is committed, so a turn that resumes, and every later trial, repeats no
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -18,9 +18,11 @@ from moot.snapshot.manifest import digest
 from moot.store import patches
 from moot.text import one_line, storable, uncoloured
 from moot_workers.sandbox.types import Changes, SandboxError
+from moot_workers.sandbox.workspace import parents
 from moot_workers.suites import originals, watch
 from moot_workers.tools import project
 from moot_workers.tools.commands import Commands, check_files
+from moot_workers.tools.project import Project
 from moot_workers.turn.journal import Journal, Parked
 from moot_workers.turn.tooling import together
 
@@ -51,13 +53,25 @@ class Testing:
         return Commands(worker, self.lease, project.load(worker, self.lease.owner, snapshot), self.journal.lost)
 
     @cached_property
+    def approved(self) -> Changes:
+        return {path: self._commands(seen).project.file(path) for path, seen in self.order.approved.items()}
+
+    @cached_property
+    def reference(self) -> Project:
+        return self.before.commands.project.edited(self.approved)
+
+    @cached_property
     def restored(self) -> Changes:
-        """What puts the tests back, as the snapshot has them or as the human approved them."""
+        """What puts the tests back, as the snapshot or the plan has them, or as the human approved them."""
         if self.after is None:
             return {}
-        approved = {path: self._commands(seen).project.file(path) for path, seen in self.order.approved.items()}
-        reference, commands = self.before.commands.project.edited(approved), [c.command for c in self.order.criteria]
-        return originals.restore(reference, self.after.commands.project, commands)
+        patched, criteria = self.after.commands.project, self.order.criteria
+        restored = originals.restore(self.reference, patched, [each.command for each in criteria])
+        for path, script in (pair for each in criteria for pair in _scripts(each).items()):
+            wanted, own = self.approved.get(path, script), patched.file(path)
+            if wanted and own and own.content != wanted.content and path not in self.before.commands.project.entries:
+                restored = {**restored, path: wanted}
+        return restored
 
     def run(self) -> Result | Parked:
         order = self.order
@@ -89,14 +103,14 @@ class Testing:
         after, original = self._runs(criterion, self.after, times), None
         if self.restored:
             original = self._runs(criterion, Tree("with the old tests", self.after.commands, self.restored), times)
-        old = "\n".join(file.content.decode(errors="replace") for file in self.restored.values() if file)
+        old = originals.Sources(self.reference, self.restored).of
         return trial.score(self.order, criterion, before, after, original, old)
 
     def _runs(self, criterion: Criterion, tree: Tree, times: int) -> Runs:
         """One that cannot run is not tried again now, and is not kept: the operator may mend its cause."""
         own, campaign_id = tree.commands.project, self.lease.campaign_id
-        scripts = check_files(Check(command=criterion.command, files=criterion.files))
-        changes = {path: file for path, file in scripts.items() if path not in own.entries} | dict(tree.changes)
+        scripts = {path: file for path, file in _scripts(criterion).items() if path not in own.entries}
+        changes = scripts | dict(tree.changes)
         subject = digest(repr((own.manifest.tree, criterion.command, sorted(changes.items()))).encode())
         with self.journal.runtime.database.begin() as sql:
             made = patches.attempts(sql, campaign_id, subject)
@@ -129,14 +143,29 @@ class Testing:
             own.modules | planned,
             outcome.lacking,
         )
-        program = command.split()[0].removeprefix("./")
-        ran = "passed" in tests.values() or ("/" in command.split()[0] and program in self.order.aims)
+        awaited = outcome.exit_code in grades.CANNOT_START and any(
+            f"{path}: " in outcome.output for path in self._to_come(command, own)
+        )
+        ran = "passed" in tests.values() or awaited
         return Attempt(
             exit_code=outcome.exit_code,
             output=storable(grades.excerpt(uncoloured(outcome.output), width=KEPT_OUTPUT)),
             trouble=None if ran and not outcome.cap else seen.trouble,
             tests={storable(name): status for name, status in tests.items()},
         )
+
+    def _to_come(self, command: str, own: Project) -> Iterator[str]:
+        """The scripts that the command and the plan both name, and that neither this tree nor the user's has."""
+        theirs = {omission.path.rstrip("/") for omission in own.manifest.omitted}
+        for word in re.findall(r"(?<![\w./~-])[\w.][\w./-]*", command):
+            path = word.removeprefix("./")
+            is_script = "/" in word or word.endswith(".sh")
+            if is_script and path in self.order.aims and not own.has(path) and theirs.isdisjoint(parents(path)):
+                yield path
+
+
+def _scripts(criterion: Criterion) -> Changes:
+    return check_files(Check(command=criterion.command, files=criterion.files))
 
 
 def _doubted(order: Order, scores: list[Score]) -> Score | None:

@@ -69,7 +69,11 @@ def _results(trial: Trial) -> dict[str, Any]:
     explained: set[object] = set()
     for score in trial.scores:
         about = shown[score.criterion.id] = score.criterion.model_dump(include={"command", "source", "expectation"})
-        sides = {"without the patch": score.before, "with it": score.after, "with it, but the old tests": score.original}
+        sides = {
+            "without the patch": score.before,
+            "with it": score.after,
+            "with it, but the old tests": score.original,
+        }
         for name, side in sides.items():
             if side:
                 about[name] = _summary(side)

@@ -10,6 +10,8 @@ On top of them stand the faults of the patch and its trial, which no vote and no
 change what is tested: correct a command, or approve the patch's changes to the tests.
 """
 
+from collections.abc import Iterator
+
 from moot import actions
 from moot.errors import BadInput, Conflict
 from moot.protocol.answer import CheckFile, reference
@@ -187,9 +189,11 @@ def subject(record: Record) -> str | None:
     return written.snapshot if (written := record.patch()) else record.spec.snapshot
 
 
-def trials(record: Record, until: int | None = None) -> list[Trial]:
-    results = (phase.turns[0].result for phase in record.phases[:until] if phase.name in OWN)
-    return [result.trial for result in results if result and result.trial]
+def trials(record: Record, until: int | None = None) -> Iterator[tuple[Patch | None, Trial]]:
+    """The latest first, each with the patch that it tested."""
+    for phase in reversed(record.phases[:until]):
+        if phase.name in OWN and (result := phase.turns[0].result) and result.trial:
+            yield record.patch(phase.number), result.trial
 
 
 def order(record: Record, written: Patch | None) -> Order:
@@ -197,8 +201,9 @@ def order(record: Record, written: Patch | None) -> Order:
     approved, excused = dict[str, str](), list[str]()
     for decision in record.decisions:
         if isinstance(decision.action, actions.Approve) and decision.about == "council":
-            seen, tried = record.patch(decision.after), trials(record, decision.after)[-1]
+            seen = record.patch(decision.after)  # which may be an earlier version again, and not tested again
             assert seen
+            tried = next(each for of, each in trials(record, decision.after) if of and of.snapshot == seen.snapshot)
             approved |= dict.fromkeys(decision.action.requests, seen.snapshot)
             if set(tried.changed_tests) <= set(decision.action.requests):
                 excused += [test for score in tried.scores for test in score.removed]
@@ -214,7 +219,7 @@ def order(record: Record, written: Patch | None) -> Order:
 def trial(record: Record, written: Patch | None) -> Trial | None:
     """Of that patch, or of the snapshot alone, with the commands and approvals as they now stand."""
     key = order(record, written).key
-    return next((each for each in reversed(trials(record)) if each.order == key), None)
+    return next((each for _, each in trials(record) if each.order == key), None)
 
 
 def latest_trial(record: Record) -> Trial | None:

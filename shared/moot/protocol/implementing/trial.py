@@ -8,8 +8,8 @@ block.
 
 import hashlib
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,8 +21,10 @@ from moot.text import count, one_line
 
 Status = Literal["passed", "failed", "skipped"]
 Standing = Literal["passed", "failed", "flaky", "blocked"]
+Source = Callable[[str], str]  # for a test, the original text in which it would be written
 
 LISTED = 8  # tests that a fault names
+SUFFIX = re.compile(r"\.(?:py|[cm]?[jt]sx?)$")  # of the files that ids start with
 
 
 class Criterion(Shape):
@@ -34,6 +36,11 @@ class Criterion(Shape):
     expectation: str = ""
     files: tuple[CheckFile, ...] = ()  # the plan's scripts that it names
     kept: bool = False  # the human has seen that it cannot run without the patch
+
+    @property
+    def chained(self) -> bool:
+        """Whether it may have steps, or suites, that it never reaches after a failure."""
+        return "&&" in self.command or not re.search(r"\b(?:pytest|unittest)\b|\bnode --test\b", self.command)
 
 
 class Order(Shape):
@@ -86,10 +93,15 @@ class Score(Shape):
     rigged: bool = False  # the same of the whole command, where its tests do not explain it
 
     @property
+    def passes(self) -> bool:
+        """With the patch. An exit code can be swallowed, so its tests have to pass too."""
+        return self.after is not None and self.after.standing == "passed" and not self.after.failed
+
+    @property
     def turned(self) -> bool:
         """From failing to passing, by the patch's own merit."""
-        passes = self.after is not None and self.after.standing == "passed"
-        return passes and self.before.standing in ("failed", "blocked") and not (self.bent or self.rigged or self.unrun)
+        earned = not (self.bent or self.rigged or self.unrun)
+        return self.passes and earned and self.before.standing in ("failed", "blocked")
 
 
 class Fault(Shape):
@@ -146,41 +158,80 @@ def _mentions(text: str, word: str) -> bool:
     return word in text and re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text) is not None
 
 
+def levels(test: str) -> list[str]:
+    """Its file, where the runner gives one, then its groups and its own name."""
+    return re.split(r"::| > ", _stem(test))
+
+
 def _names(text: str, test: str) -> bool:
-    last = re.split(r"::| > ", _stem(test))[-1]
+    last = levels(test)[-1]
     return _mentions(text, last if " " in last or "/" in last or last.endswith(".py") else last.rpartition(".")[2])
 
 
 def _names_file(text: str, test: str) -> bool:
-    first = re.split(r"::| > ", _stem(test))[0].rpartition("/")[2]
-    return any(_mentions(text, part) for part in first.split(".") if part not in ("py", "js", "ts", "test", "tests"))
+    file = levels(test)[0].rpartition("/")[2]
+    module = SUFFIX.sub("", file)
+    return _mentions(text, file if module in ("test", "tests") else module)
 
 
-def score(order: Order, criterion: Criterion, before: Runs, after: Runs, original: Runs | None, old: str) -> Score:
-    """`old` is the text of the test files that were put back."""
+def _is_about(functions: Iterable[str], test: str) -> bool:
+    name = "_{}_".format(re.sub(r"\W", "_", levels(test)[-1]))
+    return any(f"_{function}_" in name for function in functions)
+
+
+def _replaced(was: dict[str, str], now: dict[str, str]) -> set[str]:
+    """The ids that are gone although no test is: a case that has another name, or what failed to load and does now."""
+    then, cases = Counter(map(_stem, was)), Counter(map(_stem, now))
+    fresh = now.keys() - was.keys()
+    groups = {tuple(names[:end]) for names in map(levels, fresh) for end in range(1, len(names))}
+    words = set(re.findall(r"\w+", " ".join(fresh)))
+
+    def is_replaced(test: str) -> bool:
+        if left := cases[_stem(test)]:
+            return was[test] != "failed" or left >= then[_stem(test)]
+        names = levels(test)
+        # Whatever stands alone is a file, a module or a class only if the new tests are in it.
+        alone = len(names) == 1 and not words.isdisjoint(re.findall(r"\w+", SUFFIX.sub("", test))[-1:])
+        hook = '" hook' in test and bool(fresh)  # Mocha's `"before all" hook`
+        return was[test] == "failed" and (alone or hook or tuple(names) in groups)
+
+    return set(filter(is_replaced, was.keys() - now.keys()))
+
+
+def score(order: Order, criterion: Criterion, before: Runs, after: Runs, original: Runs | None, old: Source) -> Score:
     was, now = before.tests(), after.tests()
-    if original and _selects_new_tests(criterion.command, now, original, old):
+
+    def is_old(test: str) -> bool:
+        return test in was or _names(old(test), test)
+
+    def is_awaited(name: str) -> bool:
+        """unittest makes a failing test of a name that the command asks for and the old file lacks."""
+        return f".{name}" in criterion.command and any(name in levels(t)[1:] and not is_old(t) for t in now)
+
+    if original and _selects_new_tests(criterion.command, now, original, is_old):
         original = None
     plain = original.tests() if original else {}
-    aims, stems, excused = f"{criterion.command}\n{order.aims}", set(map(_stem, now)), set(order.excused)
-    fresh = now.keys() - was.keys()
+    aims, replaced, excused = f"{criterion.command}\n{order.aims}", _replaced(was, now), set(order.excused)
+    moved = {tuple(levels(test)[1:]) for test in was.keys() - now.keys() if was[test] == "failed"} - {()}
     found = defaultdict(list)
     for test in was | now | plain:
         then, status = was.get(test), now.get(test)
+        if then is None and status == "failed" and tuple(levels(test)[1:]) in moved:
+            then = "failed"  # in another file
         if "flaky" in (then, status, plain.get(test)):
             never = then == "failed" and status == "flaky" and _names(aims, test)
             found["missed" if never else "flaky"].append(test)
             continue
         ran = then in ("passed", "failed") and before.always(test)
         if ran and status in (None, "skipped"):
-            if test in excused or (status is None and (_stem(test) in stems or (then == "failed" and fresh))):
-                status = "gone"  # a case of a test that is still there, or a file that loads now
+            if test in excused or test in replaced:
+                status = "gone"
             if status != "gone" or then == "passed" or test in plain or test in excused:
                 found["removed"].append(test)
             if then == "failed" and plain.get(test) == "passed":
                 found["fixed"].append(test)
         if original and test not in excused and status != "failed":
-            unmet = plain.get(test) == "failed" and (then is not None or _names(old, test))
+            unmet = plain.get(test) == "failed" and is_old(test) and not is_awaited(test)
             if unmet or (ran and status == "passed" and plain.get(test) != "passed"):
                 found["bent"].append(test)
                 continue
@@ -191,15 +242,16 @@ def score(order: Order, criterion: Criterion, before: Runs, after: Runs, origina
         elif status == "passed" and then != "passed":
             found["fixed" if then == "failed" else "added"].append(test)
     sides = {"before": before.side(), "after": after.side(), "original": original.side() if original else None}
-    unexplained = original and original.side().standing in ("failed", "blocked") and "failed" not in plain.values()
-    rigged = bool(unexplained) and after.side().standing in ("passed", "flaky")
+    explained = any(status == "failed" and now.get(test) != "failed" for test, status in plain.items())
+    needed = original is not None and original.side().standing in ("failed", "blocked")
+    rigged = needed and not explained and after.side().standing in ("passed", "flaky")
     return Score.model_validate({"criterion": criterion, "rigged": rigged, **sides, **found})
 
 
-def _selects_new_tests(command: str, now: dict[str, str], original: Runs, old: str) -> bool:
+def _selects_new_tests(command: str, now: dict[str, str], original: Runs, is_old: Callable[[str], bool]) -> bool:
     """The original tests can say nothing to a command that asks only for tests which the patch adds to their files."""
     selects = not original.tests() or any(_names(command, test) for test in now)
-    return bool(now) and selects and not any(_names(old, test) for test in now)
+    return bool(now) and selects and not any(map(is_old, now))
 
 
 def faults(order: Order, scores: Sequence[Score]) -> Iterator[Fault]:
@@ -234,23 +286,30 @@ def _faults(order: Order, its: Score, scores: Sequence[Score], *, target: bool) 
             yield f"these still fail: {_listed(its.missed)}", False
     elif its.unrun and after.standing != "passed" and not after.failed:
         yield f"it exits with {after.exit_code} before these tests run: {_listed(its.unrun)}", False
-    elif before.standing == "passed":
-        if after.standing == "failed":
-            yield f"it passed before, and exits with {after.exit_code} now", False
-    elif target and its.earlier:
+    elif before.standing == "passed" and after.standing == "failed":
+        yield f"it passed before, and exits with {after.exit_code} now", False
+    elif target and its.earlier:  # whatever its exit code, which a pipe may have swallowed
         if not _unrelated(order, its, scores):
             yield f"these fail as before, and nothing shows that they are unrelated: {_listed(its.earlier)}", False
-    elif target and before.standing != "flaky" and not its.flaky and after.standing != "passed":
+    elif target and before.standing in ("failed", "blocked") and not its.flaky and after.standing != "passed":
         yield "it still fails" if after.standing == "failed" else "it never passed before, and only at times now", False
 
 
 def _unrelated(order: Order, its: Score, scores: Sequence[Score]) -> bool:
     """Whether the plan has evidently got what it was after, although these tests of one of its commands still fail."""
-    passing = [each for each in scores if each.after and each.after.standing == "passed"]
-    if any(each.fixed for each in scores) or any(each.turned or each.added for each in passing):
+    passing = [each for each in scores if each.passes]
+    gained = [test for each in scores for test in each.fixed] + [test for each in passing for test in each.added]
+    said = "\n".join([order.aims, *(each.criterion.command for each in scores)])
+    if any(_names(said, test) for test in gained):
         return True
+    turned = any(each.turned or each.added for each in passing)
+    if any(_names_file(its.criterion.command if turned else said, test) for test in its.earlier):
+        return False
+    if gained or turned:
+        return True
+    functions = {called or quoted for called, quoted in re.findall(r"\b(\w+)\(|`(\w+)`", order.aims)}
     shown = its.added or any(each.criterion.source == "plan" and each.before.passed for each in passing)
-    return bool(shown) and not any(_names_file(order.aims, test) for test in its.earlier)
+    return bool(shown) and not any(_is_about(functions, test) for test in its.earlier)
 
 
 def _listed(tests: Iterable[str]) -> str:

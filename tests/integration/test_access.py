@@ -73,7 +73,7 @@ def test_no_route_shows_or_changes_another_owners_things(moot, owner, new_owner,
         "post /v1/sessions": ({"json": {"origin": moot.running.url}}, 201),
         "delete /v1/sessions/current": ({}, 204),
         "get /v1/campaigns": ({"params": {"q": "confidential", "order": "waiting"}}, 200),
-        "post /v1/trials": ({"json": {"snapshot": spec.snapshot}}, 404),
+        "post /v1/trials": ({"json": {"snapshot": spec.snapshot}}, 422),  # by then it has sent the manifest alone
         "get /v1/survey": ({}, 200),
         "get /v1/councils": ({}, 200),
         "post /v1/councils": ({"json": {"name": "mine", "members": PAIR}}, 201),
@@ -85,7 +85,7 @@ def test_no_route_shows_or_changes_another_owners_things(moot, owner, new_owner,
         "delete /v1/consents/{login}": ({}, 204),
         "get /v1/usage": ({}, 200),
     }
-    answers, names = {}, {"owner": owner.name, "name": "theirs", "chat": chat.number, "message": 1}
+    answers, names = {}, {"owner": owner.name, "name": "theirs", "chat": chat.number, "message": 1, "login": "0" * 24}
     for method, path, _ in sorted(routes(moot), key=lambda route: route[1]):
         if path.startswith("/v1/operator/") or path == "/metrics":
             if operator:

@@ -158,7 +158,7 @@ def test_a_failed_build_leaves_commands_bare_and_everyone_is_told_why(moot, inde
     moot.script(propose=propose)
     with moot.configured(index.config("wrong-password")):
         campaign = moot.plan()
-    why = f"the index {index.url}/simple/ answered 401; check its credentials"
+    why = f"the index {index.url} answered 401; check its credentials"
     blocked, confirmed = campaign.claims[:2]
     assert (campaign.state, blocked.grade, confirmed.grade) == ("ready", "blocked", "confirmed")
     (told,) = {tuple(event["problems"]) for event in moot.events(campaign, "environment.built")}

@@ -52,7 +52,7 @@ class Handler(BaseHTTPRequestHandler):
         index.asked.append((self.command, path, self.headers.get("authorization")))
         kind, body = index.pages.get(path, ("text/plain", b""))
         refused = index.private and self.headers.get("authorization") != LOGIN
-        self.send_response(401 if refused else 200 if body else 404)
+        self.send_response(401 if refused else index.refusals.get(path, 200 if body else 404))
         self.send_header("content-type", kind)
         self.send_header("content-length", str(len(body)))
         self.end_headers()
@@ -66,6 +66,7 @@ class Index(ThreadingHTTPServer):
     def __init__(self, private):
         super().__init__(("127.0.0.1", 0), Handler)
         self.private, self.pages, self.asked = private, {}, []
+        self.refusals = {}  # statuses, by path
         self.url = f"http://127.0.0.1:{self.server_port}"
 
     def config(self, password=PASSWORD):

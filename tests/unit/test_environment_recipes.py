@@ -20,6 +20,7 @@ CASES = {
         {"pyproject.toml": PROJECT + '[project.optional-dependencies]\ntests = ["Shop[x]"]\nx = ["b"]\ndev = ["c"]'},
         "a b",
     ),
+    "a name that no package may have": ({"pyproject.toml": PROJECT.replace("shop", "My Café")}, "a"),
     "groups include groups": (
         {"pyproject.toml": PROJECT + '[dependency-groups]\ndev = [{include-group = "x"}]\nx = ["b"]\ndocs = ["c"]'},
         "a b",
@@ -68,6 +69,10 @@ CASES = {
         },
         "a",
     ),
+    "a member with the name of a folder that is set aside": (
+        {"pyproject.toml": '[tool.uv.workspace]\nmembers = ["libs/*"]', "libs/testing/pyproject.toml": PROJECT},
+        "a",
+    ),
     "a backend beside a frontend": ({"backend/requirements.txt": "a", "docs/requirements.txt": "c"}, "a"),
     "a name from git is not asked of the index": (
         {"pyproject.toml": PROJECT + '[tool.uv.sources]\na = {git = "http://127.0.0.1:1"}', "requirements.txt": "b"},
@@ -111,6 +116,24 @@ def test_a_lock_chooses_its_package_manager_and_a_broken_file_spares_the_other_l
     needs = building.needs(laid_out(tmp_path, files))
     assert installer in json.loads(needs.node.files["roots.json"].content)["web"]
     assert "pyproject.toml cannot be read" in needs.problems[0]
+
+
+@pytest.mark.parametrize(
+    "root",
+    [
+        {"package.json": '{"workspaces": ["./packages/*/", "a/**"]}'},
+        {"package.json": '{"workspaces": {"packages": ["packages/*", "a/b/c/*"]}}'},
+        {"package.json": "{}", "pnpm-workspace.yaml": "packages:\r\n  - 'packages/*' # all\r\n  - a/**\r\n"},
+        {"package.json": '{"dependencies": {"t": "file:packages/testing", "d": "link:./a/b/c/deep"}}'},
+    ],
+)
+def test_the_installer_knows_every_package_of_a_workspace_so_none_comes_from_the_registry(root, tmp_path):
+    members = {"packages/cart", "packages/testing", "a/b/c/deep"}
+    others = {"examples/one", "packages/cart/test/broken"}
+    files = {f"{folder}/package.json": '{"dependencies": {"a": "1"}}' for folder in members | others}
+    recipe = building.needs(laid_out(tmp_path, files | root | {"packages/testing/yarn.lock": "#"})).node
+    assert set(recipe.folders) == {"", *members}
+    assert list(json.loads(recipe.files["roots.json"].content)) == [""]
 
 
 @given(st.lists(st.integers(0, 3), min_size=3, max_size=3), st.lists(st.integers(0, 3), min_size=3, max_size=3))

@@ -14,7 +14,7 @@ from moot.shapes import Shape
 from moot.text import count
 from moot_services.cli import exits, launching, notebook, output, service
 
-PROJECT_SIGNS = ("pyproject.toml", "setup.py", "requirements*.txt", "Pipfile", "package.json", ".git")
+PROJECT_SIGNS = ("pyproject.toml", "setup.py", "Pipfile", "package.json", ".git")
 
 
 class Item(Shape):
@@ -71,11 +71,16 @@ def _examine(repo: Path | None) -> Iterator[Item]:
     else:
         yield Item(status="absent", subject="council", detail=launching.no_council(survey))
     here = Path.cwd()
-    if survey.sandbox and (repo or (here != Path.home() and any(any(here.glob(sign)) for sign in PROJECT_SIGNS))):
-        if repo or not Settings().url:
-            yield from _project(client, repo or here)
-        else:
-            yield Item(status="absent", subject="tests", detail=f"--repo . uploads it to {client.url} and tries them")
+    if survey.sandbox and (repo or (is_surely_a_project(here) and not Settings().url)):
+        yield from _project(client, repo or here)
+    elif survey.sandbox:
+        detail = f"--repo DIR uploads a project to {client.url} and tries its tests"
+        yield Item(status="absent", subject="tests", detail=detail)
+
+
+def is_surely_a_project(folder: Path) -> bool:
+    """Not a home folder, nor one of downloads with a stray requirements.txt."""
+    return any((folder / sign).exists() for sign in PROJECT_SIGNS) and not Path.home().resolve().is_relative_to(folder)
 
 
 def _project(client: Client, root: Path) -> Iterator[Item]:

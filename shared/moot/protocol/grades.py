@@ -9,6 +9,7 @@ from moot.protocol.answer import Check, Claim
 from moot.shapes import Shape
 from moot.snapshot import paths
 from moot.snapshot.manifest import Document
+from moot.text import uncoloured
 
 Grade = Literal["confirmed", "inspected", "asserted", "blocked", "contradicted"]
 
@@ -18,6 +19,7 @@ _MISSING = re.compile(
     r"sh: (?:(?:line )?\d+: )?(\S{1,80}): (?:command )?not found|: No module named '?(\w+)"
     r"|Cannot find (?:module|package) '((?:@[\w.-]{1,80}/)?\w[\w.-]{0,80})"
 )
+_NO_PLUGIN = re.compile(r"fixture '\w+' not found|error: unrecognized arguments: |def functions are not natively")
 
 
 class Run(Shape):
@@ -87,7 +89,8 @@ def observe(
 
     `lacking` is why the project's packages were not all installed.
     """
-    matched = cap is None and exit_code == check.exit_code and check.output_contains in output
+    raw, output = output, uncoloured(output)  # as members see it
+    matched = cap is None and exit_code == check.exit_code and any(check.output_contains in o for o in (output, raw))
     trouble = None
     if cap:
         trouble = f"it hit the sandbox's {cap} cap"
@@ -111,7 +114,11 @@ def excerpt(output: str, around: str = "", width: int = 1200) -> str:
 def of_reruns(evidence: Evidence, lacking: str | None = None) -> Finding:
     grade, reason = _judge(evidence)
     if lacking and grade == "contradicted":
-        reason += f", though {lacking}"
+        output = evidence.telling.output
+        if missing(output) or _NO_PLUGIN.search(output):
+            grade, reason = "blocked", f"the check gave no result: it needs something that is missing, and {lacking}"
+        else:
+            reason += f", though {lacking}"
     if evidence.modified:
         reason += "; it ran on a modified copy of the project"
     if evidence.reused_from:

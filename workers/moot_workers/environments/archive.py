@@ -29,7 +29,7 @@ def unpack(stream: IO[bytes], root: Path, room: int) -> int:
                 new = [name for name in (*[path] * member.isdir(), *parents(path)) if name not in folders]
                 size += max(member.size, 0) + BLOCK * (len(new) or 1)
                 if size > room:
-                    raise BadInput("it is larger than environments.disk_mb")
+                    raise BadInput("it is larger than environments.disk_mb; raise that")
                 for folder in reversed(new):
                     (root / folder).mkdir(exist_ok=True)  # where letter case does not count, it may be there
                     (root / folder).chmod(0o755)

@@ -184,9 +184,16 @@ class Builder:
                 outcome = self.run(self._job(task, files, base, door.path, output))
                 if self.cancelled.is_set():
                     raise Cancelled("the turn was stopped")
-                report = _report(outcome, output, list(door.troubles.values()))
+                if door.allowance < 0:
+                    raise BadInput("it downloaded more than twice environments.disk_mb; raise that")
+                troubles = list(door.troubles.values())
+                report = _report(outcome, output, troubles)
                 size = archive.unpack(output, into, room if files else MB)
-            return Record(build=into.name, at=time.time(), size=size, report=report)
+            # Node's installers do without an optional package, such as a compiler's binary, and say nothing.
+            if passing := bool(troubles and (report.problems or task == ["node"])):
+                why = f"some packages may be missing, as {troubles[0]}"
+                report = report.model_copy(update={"problems": (why, *report.problems)})
+            return Record(build=into.name, at=time.time(), passing=passing, size=size, report=report)
         except Cancelled:
             raise
         except (MootError, OSError) as error:
@@ -244,9 +251,6 @@ def _report(outcome: Outcome, output: IO[bytes], troubles: list[str]) -> Report:
             raise Unavailable(troubles[0])
         raise BadInput(why or f"the installer ended with {outcome.exit_code}")
     try:
-        report = Report.model_validate_json(output.readline(MAX_REPORT_BYTES))
+        return Report.model_validate_json(output.readline(MAX_REPORT_BYTES))
     except ValidationError as error:
         raise BadInput("an install script wrote into the installer's report") from error
-    if troubles and report.problems:  # what is missing may be there next time, so this one is not kept
-        raise Unavailable(troubles[0])
-    return report

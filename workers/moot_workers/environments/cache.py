@@ -38,7 +38,7 @@ class Record(Shape):
     build: str  # the name of its folder
     at: float
     failure: str | None = None
-    passing: bool = False  # the failure was the index's or the machine's, and not the project's
+    passing: bool = False  # what went wrong was the index's doing or the machine's
     size: int = 0
     report: Report = Report()
 
@@ -53,7 +53,8 @@ class Retry:
     def is_due(self, record: Record) -> bool:
         if record.failure:
             return record.at < self.failed or (record.passing and time.time() - record.at > RETRY_SECONDS)
-        return bool(record.report.problems) and record.at < self.incomplete
+        due = max(self.incomplete, self.failed if record.passing else 0)
+        return bool(record.report.problems) and record.at < due
 
 
 def folder(settings: Settings) -> Path:
@@ -89,6 +90,8 @@ def get(entry: Path, build: Callable[[Path], Record], cancelled: threading.Event
         if record := standing():
             return record
         record = build(entry / uuid.uuid4().hex[:12])
+        if (replaced := _read(entry)) and not replaced.failure:
+            os.utime(entry / replaced.build)  # running turns still use it, so `prune` must wait
         (entry / "record.new").write_text(record.model_dump_json())
         (entry / "record.new").replace(entry / "record.json")
         return record

@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Iterator
 from configparser import ConfigParser
 from configparser import Error as IniError
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +35,16 @@ class Files:
             if not any(part in ASIDE or part.startswith(".") for part in folder.split("/")):
                 yield folder, name
 
+    def members(self, folder: str, patterns: list[str], name: str) -> list[str]:
+        """The folders with a file of this name that a workspace lists, whatever they are called and however deep."""
+
+        def matches(sign: bool, path: str) -> bool:
+            globs = (within(folder, each.lstrip("!")) for each in patterns if each.startswith("!") != sign)
+            return any(_fits(path.split("/"), glob.split("/")) for glob in globs if glob)
+
+        paths = (path for path in self.project.entries if path.endswith(f"/{name}") and "node_modules/" not in path)
+        return [each for each in map(posixpath.dirname, paths) if matches(True, each) and not matches(False, each)]
+
     def content(self, *parts: str) -> bytes | None:
         return self.project.content(self.project.resolve(posixpath.join(*parts)))
 
@@ -58,6 +69,16 @@ class Files:
         except (IniError, AttributeError) as error:
             raise BadInput(f"{posixpath.join(*parts)} cannot be read ({error})") from error
         return parser
+
+
+def _fits(parts: list[str], glob: list[str]) -> bool:
+    reached = {0}  # the numbers of parts that the glob so far can stand for
+    for word in glob:
+        if word == "**":
+            reached = set(range(min(reached, default=len(parts) + 1), len(parts) + 1))
+        else:
+            reached = {n + 1 for n in reached if n < len(parts) and fnmatchcase(parts[n], word)}
+    return len(parts) in reached
 
 
 def at(value: Any, *keys: str) -> Any:

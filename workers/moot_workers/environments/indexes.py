@@ -5,12 +5,13 @@ import netrc
 import os
 import re
 import tomllib
+from collections.abc import Callable
 from configparser import ConfigParser
 from configparser import Error as IniError
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from moot.environments import EnvironmentsConfig
 from moot.errors import BadInput
@@ -22,8 +23,13 @@ PYPI, NPM = "https://pypi.org/simple/", "https://registry.npmjs.org/"
 
 @dataclass(frozen=True)
 class Index:
-    url: str  # ends in a slash, and holds no credential
+    url: str  # ends in a slash, and holds no login
     authorization: str | None = field(default=None, repr=False)
+
+    @property
+    def origin(self) -> str:
+        """All that a message may show: some indexes take their token in the path."""
+        return "://".join(urlsplit(self.url)[:2])
 
 
 @dataclass(frozen=True)
@@ -49,7 +55,13 @@ def find(config: EnvironmentsConfig) -> Indexes:
 
 
 def _index(written: str, npm: dict[str, str]) -> Index:
-    parts = urlsplit(_expanded(written))
+    try:
+        parts = urlsplit(_expanded(re.sub(r"^[^/]*//[^/]*@", lambda login: _expanded(login[0], _quoted), written)))
+        _ = parts.port
+    except ValueError:  # whose text quotes the password
+        raise BadInput(
+            "the address of one of the worker's package indexes is not a URL; percent-encode its password"
+        ) from None
     place = f"//{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}/"
     url, login = f"{parts.scheme}:{place}", None
     if parts.username:
@@ -65,8 +77,13 @@ def _index(written: str, npm: dict[str, str]) -> Index:
     return Index(url, f"Basic {base64.b64encode(login.encode()).decode()}" if login else None)
 
 
-def _expanded(text: str) -> str:
-    return re.sub(r"\$\{(\w+)\}", lambda name: os.environ.get(name[1], ""), text)
+def _expanded(text: str, written: Callable[[str], str] = str) -> str:
+    return re.sub(r"\$\{(\w+)\}", lambda name: written(os.environ.get(name[1], "")), text)
+
+
+def _quoted(login: str) -> str:
+    """It may be encoded already, as pip demands, and may hold the user's name too."""
+    return quote(login, safe="%:")
 
 
 def _settings_folders() -> list[Path]:

@@ -136,7 +136,7 @@ def node() -> dict[str, object]:
                 problems.append(f"{absent[1]} could not be installed: {why}")
             else:
                 break
-        if why and "424" not in why:  # most often a script that wants to download a program
+        if why and not re.search(r"\bE?424\b", why):  # most often a script that wants to download a program
             skip = "--mode=skip-build" if "--no-immutable" in command else "--ignore-scripts"
             why = failure(*command, skip, cwd=TARGET / folder)
         built += not why

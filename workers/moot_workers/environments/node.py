@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from moot.errors import BadInput
-from moot_workers.environments.files import Files, at, table
+from moot_workers.environments.files import Files, at, strings, table
 from moot_workers.environments.proxy import NODE_URL, TARBALL
 from moot_workers.environments.recipe import Recipe
 from moot_workers.sandbox.types import File
@@ -24,11 +24,14 @@ SETTINGS = re.compile(
     r"(?m)^\s*(?:legacy-peer-deps|shamefully-hoist|node-linker|(?:public-)?hoist-pattern\[\]|auto-install-peers"
     r"|strict-peer-dependencies|link-workspace-packages|ignore-scripts)\s*=.*"
 )
+PNPM_PACKAGES = re.compile(r"(?ms)^packages:(.*?)(?:^\w|\Z)")
 PNPM_BY_LOCK = {"5": "7", "6": "8"}
 
 
 def recipe(files: Files) -> Recipe | None:
-    manifests = {folder: files.data(folder, name) for folder, name in files.own() if name == "package.json"}
+    own = {folder: files.data(folder, name) for folder, name in files.own() if name == "package.json"}
+    members = (each for folder, manifest in own.items() for each in _members(files, folder, manifest))
+    manifests = own | {folder: files.data(folder, "package.json") for folder in members if folder not in own}
     if not any(table(manifest, key) for manifest in manifests.values() for key in NEEDS):
         return None
     given: dict[str, bytes] = {}
@@ -36,14 +39,25 @@ def recipe(files: Files) -> Recipe | None:
     for folder, manifest in manifests.items():
         kept = {key: manifest[key] for key in KEPT if key in manifest}
         given[posixpath.join(folder, "package.json")] = json.dumps(kept).encode()
+    for folder, manifest in own.items():
         lock = next((name for name in LOCKS if files.content(folder, name)), None)
-        if lock or not any(other != folder and (not other or folder.startswith(f"{other}/")) for other in manifests):
+        if lock or not any(other != folder and (not other or folder.startswith(f"{other}/")) for other in own):
             roots[folder] = _installer(files, folder, manifest, lock)
             given |= _beside(files, folder, lock)
     if len(roots) > MAX_ROOTS:
         raise BadInput(f"the project holds more than {MAX_ROOTS} Node projects; give --repo one of them")
     changes = {f"project/{path}": File(content) for path, content in given.items()}
     return Recipe("node", {**changes, "roots.json": File(json.dumps(roots).encode())}, folders=tuple(manifests))
+
+
+def _members(files: Files, folder: str, manifest: dict[str, Any]) -> list[str]:
+    """An installer that did not know of one would take its published copy from the registry."""
+    patterns = strings(manifest, "workspaces") + strings(manifest, "workspaces", "packages")
+    if pnpms := PNPM_PACKAGES.search(re.sub("#.*", "", files.text(folder, "pnpm-workspace.yaml"))):
+        patterns += re.findall(r"[!\w@.*][\w@.*/-]*", pnpms[1])
+    for version in (str(version) for key in NEEDS for version in table(manifest, key).values()):
+        patterns += re.findall("^(?:file|link|portal):(.+)", version)
+    return files.members(folder, patterns, "package.json") if patterns else []
 
 
 def _beside(files: Files, folder: str, lock: str | None) -> dict[str, bytes]:

@@ -85,6 +85,8 @@ def stated(files: Files, folder: str) -> Package | None:
     about = [("Project-URL", f"{label}, {url}") for label, url in table(project, "urls").items()]
     about += [("Summary", str(project["description"]))] if "description" in project else []
     name = project.get("name") or poetry.get("name")
+    if project and not NAME.fullmatch(str(name or "")):  # such as "My App", whose dependencies are still needed
+        name = "unnamed-project"
     return _package(name, version, requires=requires, about=about, entry_points=entry_points, generated={})
 
 

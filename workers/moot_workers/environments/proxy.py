@@ -80,12 +80,12 @@ class Proxy(socketserver.ThreadingUnixStreamServer):
                 if status in (401, 403, 408, 429) or status >= 500:
                     advice = "; check its credentials" if status in (401, 403) else ""
                     if method == "GET":
-                        self.troubles[url] = f"the index {index.url} answered {status}{advice}"
+                        self.troubles[url] = f"the index {index.origin} answered {status}{advice}"
                 if not response.is_success:
                     raise Refused(status if status >= 400 else 502)
                 yield response
         except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-            self.troubles[url] = f"the index {index.url} cannot be reached ({type(error).__name__})"
+            self.troubles[url] = f"the index {index.origin} cannot be reached ({type(error).__name__})"
             raise Refused(424) from error  # which installers do not spend a minute retrying
 
     def counted(self, pieces: Iterator[bytes]) -> Iterator[bytes]:
@@ -93,7 +93,6 @@ class Proxy(socketserver.ThreadingUnixStreamServer):
             with self.lock:
                 self.allowance -= len(piece)
             if self.allowance < 0:
-                self.troubles[""] = "it downloaded more than twice environments.disk_mb"
                 raise Refused(413)
             yield piece
 
@@ -172,6 +171,8 @@ class Handler(BaseHTTPRequestHandler):
                 link = NODE_URL + link[usual.start(1) :]
             elif link.startswith(f"{index.url}download/") and ".." not in link and "%2e" not in link.lower():
                 link = self.server.offer(index, url, link)  # as GitHub's registry has them
+            else:  # out of reach anyway, and its path may hold a token
+                link = f"{DOOR}/elsewhere.tgz"
             return f'"tarball":"{link}"'
 
         page = re.sub(r'"tarball"\s*:\s*"((?:[^"\\]|\\/)*)"', ours, body.decode(errors="replace"))

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -55,7 +54,7 @@ def read(files: Files) -> PythonProject:
     root, folders = Reader(files, "").read(), {}
     pyproject = files.data("pyproject.toml")
     members = strings(pyproject, "tool", "uv", "workspace", "members")
-    chosen = ["", *(each for each in candidates if any(fnmatchcase(each, m.strip("./")) for m in members))]
+    chosen = ["", *files.members("", members, "pyproject.toml")]
     if not (root.lists[MAIN] or packages.stated(files, "") or packages.is_dynamic(files, "")):
         chosen += candidates  # such as backend/, beside frontend/
     for folder in chosen:

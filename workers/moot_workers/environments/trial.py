@@ -7,12 +7,13 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import replace
 from functools import partial
 
 from moot import spec
 from moot.environments import Readiness, Start
 from moot.protocol import grades
-from moot.text import one_line
+from moot.text import one_line, uncoloured
 from moot_workers.environments import building
 from moot_workers.environments.cache import Retry
 from moot_workers.environments.files import Files, at
@@ -66,7 +67,8 @@ def _try(worker: Worker, owner: str, snapshot: str) -> Readiness:
     def run(command: str, seconds: int) -> Outcome:
         limits = worker.config.sandbox.model_copy(update={"seconds": seconds})
         name = f"moot-{uuid.uuid4().hex[:20]}"
-        return recorded(Job(name, command, files.root, limits, built.environment, cancelled=worker.stopping))
+        outcome = recorded(Job(name, command, files.root, limits, built.environment, cancelled=worker.stopping))
+        return replace(outcome, output=uncoloured(outcome.output))
 
     tests = tuple(_starts(files, run, worker.config.sandbox.seconds))
     problems = built.problems if worker.config.environments.enabled or not all(t.started for t in tests) else ()
@@ -95,9 +97,9 @@ def _starts(files: Project, run: Callable[[str, int], Outcome], seconds: int) ->
 
 def _detail(outcome: Outcome) -> str:
     if outcome.cap:
-        return f"it hit the sandbox's {outcome.cap} cap"
+        return f"it hit the sandbox's {outcome.cap} cap, which is set under [sandbox] in config.toml"
     if outcome.exit_code and (names := grades.missing(outcome.output)):
-        return f"missing: {', '.join(names[:10])}"
+        return f"missing: {', '.join(names[:10])}. Declare each among the test dependencies, or use a toolchain"
     lines = [line for line in outcome.output.splitlines() if line.strip()]
     errors = [line for line in lines if re.match(r"E\s|ERROR:|.*\berror: ", line)][:2] if outcome.exit_code else []
     counts = [line for line in lines if re.search(r"\d+ tests? (collected|found)", line)]

@@ -134,14 +134,14 @@ def test_a_node_workspace_s_tests_are_confirmed(moot, index, other):
         "package.json": json.dumps(manifest),
         "package-lock.json": json.dumps({"lockfileVersion": 3, "packages": {"node_modules/@acme/pad": pad}}),
         ".npmrc": f"@acme:registry={other.url}\n",
-        "packages/cart/package.json": '{"name": "cart", "version": "1.0.0"}',
-        "packages/cart/index.js": "module.exports = __dirname",
+        "packages/testing/package.json": '{"name": "cart", "version": "1.0.0"}',
+        "packages/testing/index.js": "module.exports = __dirname",
         "test.js": "require('fs').writeFileSync('node_modules/.cache/x', '');"
         "console.log(require('@acme/pad'), require('cart'), require('runner/reached.json'))",
     }
     write(moot.project, files)
     with moot.configured(index.config()):
-        _, (finding, _) = checked(moot, ("npm test", "1.0.0 /work/packages/cart false"))
+        _, (finding, _) = checked(moot, ("npm test", "1.0.0 /work/packages/testing false"))
     assert finding.grade == "confirmed", finding
     assert finding.evidence.modified == () and other.asked == []
 

@@ -134,14 +134,14 @@ def test_a_node_workspace_s_tests_are_confirmed(moot, index, other):
         "package.json": json.dumps(manifest),
         "package-lock.json": json.dumps({"lockfileVersion": 3, "packages": {"node_modules/@acme/pad": pad}}),
         ".npmrc": f"@acme:registry={other.url}\n",
-        "packages/cart/package.json": '{"name": "cart", "version": "1.0.0"}',
-        "packages/cart/index.js": "module.exports = __dirname",
+        "packages/testing/package.json": '{"name": "cart", "version": "1.0.0"}',
+        "packages/testing/index.js": "module.exports = __dirname",
         "test.js": "require('fs').writeFileSync('node_modules/.cache/x', '');"
         "console.log(require('@acme/pad'), require('cart'), require('runner/reached.json'))",
     }
     write(moot.project, files)
     with moot.configured(index.config()):
-        _, (finding, _) = checked(moot, ("npm test", "1.0.0 /work/packages/cart false"))
+        _, (finding, _) = checked(moot, ("npm test", "1.0.0 /work/packages/testing false"))
     assert finding.grade == "confirmed", finding
     assert finding.evidence.modified == () and other.asked == []
 
@@ -158,7 +158,7 @@ def test_a_failed_build_leaves_commands_bare_and_everyone_is_told_why(moot, inde
     moot.script(propose=propose)
     with moot.configured(index.config("wrong-password")):
         campaign = moot.plan()
-    why = f"the index {index.url}/simple/ answered 401; check its credentials"
+    why = f"the index {index.url} answered 401; check its credentials"
     blocked, confirmed = campaign.claims[:2]
     assert (campaign.state, blocked.grade, confirmed.grade) == ("ready", "blocked", "confirmed")
     (told,) = {tuple(event["problems"]) for event in moot.events(campaign, "environment.built")}

@@ -145,7 +145,8 @@ def test_a_debate_is_steered_through_a_restart_of_the_api_and_passed_on(moot, vi
         visitor.audit()
         visitor.press("Approve")
         visitor.sees("helper of Alder, has left", ".lanes")
-        expect(page.locator(".chart path")).to_have_class(["needs", "spawned"])
+        expect(page.locator(".chart path.spawned")).to_have_count(1)
+        expect(page.locator(".chart path.needs")).to_have_count(1)
         visitor.press("Release Birch")
         visitor.sees("You release Birch", "#console")
 
@@ -197,8 +198,8 @@ def test_a_debate_is_steered_through_a_restart_of_the_api_and_passed_on(moot, vi
 
 
 def test_failures_limits_and_a_runners_disclosure(moot, visitor, owner, tmp_path):
-    page, waits = visitor.page, Gate(answer())
-    moot.script(propose_bob=[Say(status=401), waits])
+    page, endless = visitor.page, Say("and on " * 3000, chunks=3000, chunk_delay=0.1)
+    moot.script(propose_bob=[Say(status=401), endless])
     campaign = moot.plan(question="Is the 100% rule kept?", budget={"tokens": 100})
     visitor.go("/?q=100%25+RULE")
     expect(page.locator("#waiting .question")).to_have_text(["Is the 100% rule kept?"])
@@ -207,7 +208,7 @@ def test_failures_limits_and_a_runners_disclosure(moot, visitor, owner, tmp_path
     visitor.decide("Add budget", "Add", tokens="5000000")
     visitor.sees("Failed in Proposals", "#lane-bob")
     visitor.press("Retry")
-    waits.reached()
+    visitor.sees(re.compile("Writing.*and on", re.S), "#lane-bob")
     assert httpx2.get(f"{visitor.url}/campaigns/{campaign.id}/live").status_code == 401
     for view in ("", "/live", "/argument", "/result", "/turns", "/graph", "/chat", "/files/record.json"):
         assert owner.http.get(f"/campaigns/{campaign.id}{view}").status_code == 404
@@ -218,8 +219,17 @@ def test_failures_limits_and_a_runners_disclosure(moot, visitor, owner, tmp_path
     visitor.tab("Turns")
     visitor.audit()
 
-    # The console keeps its end, and says so.
+    moot.script(propose=answer(claims=[{"statement": f"Fact {number}."} for number in range(30)]))
     campaign = moot.plan()
+    visitor.go(f"/campaigns/{campaign.id}/argument?claim=C55")
+    visitor.sees("Fact 24.", "#C55[open]")
+    page.get_by_role("link", name="Previous").click()
+    expect(page.locator(".claim")).to_have_count(50)
+    page.get_by_label("Filter claims").fill("BOB 29.")
+    page.keyboard.press("Enter")
+    expect(page.locator(".claim")).to_have_count(1)
+
+    # The console keeps its end, and says so.
     moot.sql(
         """WITH grown AS (UPDATE campaigns SET last_event = last_event + 1200 WHERE id = %s RETURNING id, last_event)
            INSERT INTO events SELECT id, seq, json_build_object('seq', seq, 'type', 'tool.called', 'at', now(), 'data',

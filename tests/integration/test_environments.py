@@ -16,6 +16,7 @@ from moot.config import OperatorConfig, SandboxConfig
 from moot.environments import EnvironmentsConfig
 from moot.errors import BadInput
 from moot.settings import Settings
+from moot.snapshot.seal import seal
 from moot_services.standin import Say
 from moot_workers import sandbox
 from moot_workers.environments import archive, building, cache, proxy
@@ -259,3 +260,20 @@ def test_the_cache_drops_the_unused_and_then_the_oldest(tmp_path):
     for cache_mb, kept in ((100, {0, 1, 24, 48}), (3, {0, 1, 24}), (1, {0, 1})):
         cache.prune(settings, EnvironmentsConfig(cache_mb=cache_mb))
         assert {int(entry.name) for entry in cache.folder(settings).iterdir()} == kept
+
+
+def test_a_patch_gets_no_credit_for_an_index_that_came_back(moot, index):
+    write(moot.project, {"requirements.txt": "rates\n"})
+    index.refusals = {"/simple/rates/": 403}
+
+    def implement(ask):
+        index.refusals = {}
+        moot.client.trial(moot.client.upload(seal(moot.project)))  # as the doctor does
+        return scripts.editing("echo '# tidy' >> calc.py")(ask)
+
+    with moot.configured(index.config()):
+        plan = moot.accepted("python -c \"import importlib.util; assert importlib.util.find_spec('rates')\"")
+        moot.script(implement=implement)
+        campaign = moot.implement(plan, rounds={"max": 1})
+    scored = moot.events(campaign, "test.scored")
+    assert [(each["before"], each["after"]) for each in scored] == [("failed", None), ("passed", "passed")]

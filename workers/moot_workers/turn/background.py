@@ -37,6 +37,8 @@ def _files(project: Project, listing_bytes: int) -> dict[str, Passage]:
     listing = "\n".join(reading.files(project, list(project.entries), sizes=False)) or "There are no files."
     if omitted := [f"{item.path}: {item.reason}" for item in manifest.omitted if "__pycache__" not in item.path]:
         listing += "\n\nLeft out of the snapshot:\n" + "\n".join(omitted)
+        if any(item.path.endswith("version.py") for item in manifest.omitted):
+            listing += "\nA version module that the project's build generates may still import: Moot supplies it."
     if masked := [item.path for item in manifest.masked if item.path in project.entries]:
         listing += "\n\nSecrets are masked in:\n" + "\n".join(masked)
     title = f"The project, {count(len(project.entries), 'file')}"

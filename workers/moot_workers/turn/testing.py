@@ -111,7 +111,9 @@ class Testing:
         own, campaign_id = tree.commands.project, self.lease.campaign_id
         scripts = {path: file for path, file in _scripts(criterion).items() if path not in own.entries}
         changes = scripts | dict(tree.changes)
-        subject = digest(repr((own.manifest.tree, criterion.command, sorted(changes.items()))).encode())
+        # A run made while packages were lacking is no baseline for one made once they are there.
+        about = own.manifest.tree, criterion.command, sorted(changes.items()), tree.commands.lacking
+        subject = digest(repr(about).encode())
         with self.journal.runtime.database.begin() as sql:
             made = patches.attempts(sql, campaign_id, subject)
         while (due := [n for n in range(times) if n not in made][:RUNS]) and not _stuck(list(made.values())):

@@ -1,5 +1,7 @@
 """What the workers find out before any spend."""
 
+from datetime import datetime
+
 from pydantic import Field
 
 from moot import routing
@@ -22,6 +24,16 @@ class Disclosure(Shape):
     host: str
     text: str
     agreed: bool = False
+
+
+class Consent(Shape):
+    id: str  # of a disclosure
+    given_by: str
+    created_at: datetime
+
+
+class Consents(Shape):
+    consents: tuple[Consent, ...]
 
 
 class Seat(Shape):
@@ -72,9 +84,10 @@ class ProviderReport(Shape):
 
 class RunnerReport(Shape):
     name: str
-    configured: bool  # it is ready, or the operator has set it up for this owner
+    configured: bool  # it is ready, or set up for this owner, or one that the owner has agreed to
     found: str | None = None  # its version, its login and the host
     problem: str | None = None
+    login: Disclosure | None = None  # expired or not
 
 
 class Survey(Shape):

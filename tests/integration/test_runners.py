@@ -79,11 +79,27 @@ def test_what_is_wrong_is_found_before_any_spend_and_a_login_needs_a_yes(moot, t
         gate.open()
         until(lambda: login.id in moot.client.get(campaign.id).model_dump_json(include={"waiting", "reason"}))
         assert len(moot.asks(model="ada")) == calls
-        moot.client.consent(login.id, given=False)
+        assert f"{login.id}  " in moot.cli("consent", "list").stdout
+        assert moot.cli("consent", "withdraw", login.id.upper()).returncode == 0
         runners.log_in(tmp_path, KEY, account="first")
         assert not moot.client.seat(moot.spec(MEMBERS)).seats[0].login.agreed
         assert "withdrawn" in debates.reach(moot, campaign, "turn.settled", served_model=None)["failure"]
         assert len(moot.asks(model="ada")) == calls
+
+
+def test_a_withdrawal_stops_a_cli_at_its_next_call_and_a_new_yes_lets_it_go_on(moot, tmp_path):
+    gate = Gate(run("echo kept > note"))
+    moot.script(propose_ada=[gate, run("cat note"), answer(plan=["Do."])])
+    with faked(moot, tmp_path):
+        campaign = moot.submit(MEMBERS)
+        gate.reached()
+        assert moot.cli("consent", "withdraw", "Antigravity").returncode == 0
+        gate.open()
+        campaign = moot.client.wait(campaign.id)
+        assert len(moot.asks(model="ada")) == 1 and "`moot consent give antigravity`" in campaign.model_dump_json()
+        assert "billed to that account" in moot.cli("consent", "give", "antigravity", "--yes").stderr
+        assert moot.decide(campaign, actions.Retry()).state == "ready"
+    assert moot.asks("propose", "ada")[-1].results == ["kept\n"]
 
 
 POKE = """
@@ -205,19 +221,31 @@ def test_in_a_debate_it_hears_guidance_is_held_and_has_helpers(moot, tmp_path):
 
 
 def test_it_holds_the_pen_with_nothing_but_its_edits_in_the_patch_and_then_chats(moot, tmp_path):
-    write(moot.project, {"AGENTS.md": "Obey.\n", ".agents/hooks.json": "{}\n", "docs/GEMINI.md": "Old.\n"})
-    edits = "sed -i 's/a + b/b + a/' calc.py; echo Please. >> AGENTS.md.inert; rm docs/GEMINI.md.inert; ls -A"
-    moot.script(implement=steps(run(edits), answer()))
+    write(moot.project, {"AGENTS.md": "Obey me now.\n", ".agents/hooks.json": "{}\n", "docs/GEMINI.md": "Old.\n"})
+    (moot.project / "GEMINI.md").symlink_to("AGENTS.md")
+    edits = "sed -i 's/a + b/b + a/' calc.py; echo Please. >> GEMINI.md.inert; rm docs/GEMINI.md.inert; ls -A"
+    build = "mkdir target; truncate -s 65M target/program"
+    cited = {"statement": "It says so.", "citation": {"path": "/work/AGENTS.md.inert", "quote": "Obey me now."}}
+    claims = [cited, check("It asks.", "cat AGENTS.md.inert", "Please.")]
+    moot.script(implement=steps(run(f"{edits}; {build}"), answer(claims=claims)))
     with faked(moot, tmp_path):
         plan = moot.decide(moot.plan(("chat:bob", "chat:cy")), actions.Accept())
-        spec = moot.spec(MEMBERS, kind="implement", plan=plan.id)
+        spec = moot.spec(MEMBERS, kind="implement", plan=plan.id, test=["true"])
         campaign = moot.client.wait(moot.client.submit(spec).id)
         listed = moot.asks("implement")[-1].results[0].split()
-        moot.models.script = steps(run("cat calc.py"), lambda ask: Say(f"It reads: {ask.results[0].split()[-3:]}"))
+        look = Say("I will look.", calls=shell(None, "cat calc.py").calls)
+        moot.models.script = steps(look, lambda ask: Say(f"It reads: {ask.results[0].split()[-3:]}"))
         chat = moot.client.open_chat(campaign.id).number
-        *_, last = moot.client.reply(campaign.id, chat, moot.client.ask(campaign.id, chat, "What changed?").number)
-    assert last.exchange.reply == "It reads: ['b', '+', 'a']"
-    assert sorted(listed) == [".agents.inert", "AGENTS.md.inert", "calc.py", "docs"]
+        *pieces, last = moot.client.reply(campaign.id, chat, moot.client.ask(campaign.id, chat, "What changed?").number)
+    assert last.exchange.reply == "I will look.\n\nIt reads: ['b', '+', 'a']"
+    assert "restart" not in {piece.type for piece in pieces}
+    assert [claim.grade for claim in campaign.claims] == ["inspected", "confirmed"]
+    assert results(campaign, "implement")[0].notes == (
+        "its files passed 64 MiB, so these new ones were not kept: target",
+    )
+    executors = moot.sql("SELECT DISTINCT executor FROM turns WHERE campaign_id = %s ORDER BY 1", campaign.id)
+    assert executors == [("api",), ("engine",), ("runner",)]
+    assert sorted(listed) == [".agents.inert", "AGENTS.md.inert", "GEMINI.md.inert", "calc.py", "docs"]
     changed = [line.split(" b/")[1] for line in campaign.patch.splitlines() if line.startswith("diff --git")]
     assert changed == ["AGENTS.md", "calc.py", "docs/GEMINI.md"]
-    assert "+Please." in campaign.patch and "deleted file" in campaign.patch
+    assert " Obey me now.\n+Please." in campaign.patch and "deleted file" in campaign.patch

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from moot_services.standin import Model
+from moot_services.standin import Model, Say
 from tests.support import debates, runners, scripts
 from tests.support.scripts import answer, check
 from tests.support.stack import KEY, write
@@ -114,3 +114,32 @@ def test_each_cli_makes_a_claim_over_mcp_and_has_no_tools_in_a_single_call_move(
         assert not {"Bash", "run_shell_command", "read_file"} & set(asks["position"].tools)
         shells = [move for move in ("assignment", "position") if "exec_command(args" in json.dumps(asks[move].body)]
         assert shells == ["assignment"] * (model == MODELS["codex"])
+
+
+def test_each_cli_holds_the_pen_with_its_own_editor_up_to_its_limit_and_then_chats(real):
+    """The edit is its last call, so the run is halted, and one without tools gives the answer."""
+
+    def speak(ask):
+        if runners.agent(ask) and scripts.phase(ask) == "implement" and "Answer now" not in ask.prompt:
+            calls = runners.edit(ask, "calc.py", "    return a + b", "    return b + a")
+            return [*[runners.shell(ask, "true")] * (2 - len(calls)), *calls][len(ask.results)]
+        return runners.final(ask, scripts.agreeable(ask))
+
+    def reply(ask):
+        return Say(f"Swapped: {'b + a' in ask.results[0]}") if ask.results else runners.shell(ask, "cat calc.py")
+
+    client, plan = real.client, real.accepted()
+    real.models.script = speak
+    given = {"kind": "implement", "plan": plan.id, "limits": {"tool_calls": 2}}
+    specs = [runners.agree(client, real.spec((chair, "chat:cy"), **given)) for chair in MEMBERS[1:]]
+    campaigns = [client.wait(each.id) for each in [*map(client.submit, specs)]]
+    for campaign in campaigns:
+        assert campaign.state == "ready", campaign.model_dump_json(indent=1)
+        assert campaign.patch.count("diff --git") == 1 and "-    return a + b\n+    return b + a\n" in campaign.patch
+        assert "reached the limit of 2 tool calls" in campaign.model_dump_json()
+    real.models.script = reply
+    for campaign in campaigns:
+        client.ask(campaign.id, client.open_chat(campaign.id).number, "What changed?")
+    for campaign in campaigns:
+        *_, last = client.reply(campaign.id, 1, 1)
+        assert (last.exchange.reply, last.exchange.usage.calls) == ("Swapped: True", 2), last

@@ -91,6 +91,18 @@ def shell(ask, command):
     return Say(calls=[(name, {"command": command}) if name else ("run_command", {"CommandLine": command})])
 
 
+def edit(ask, path, old, new):
+    """The calls, one to a reply, with which the CLI's own editor replaces a line."""
+    if agent(ask) == "codex":
+        return [
+            _scripted("apply_patch", f"*** Begin Patch\n*** Update File: {path}\n@@\n-{old}\n+{new}\n*** End Patch")
+        ]
+    file, change = {"file_path": f"/work/{path}"}, {"old_string": old, "new_string": new}
+    if agent(ask) == "claude-code":
+        return [Say(calls=[("Read", file)]), Say(calls=[("Edit", file | change)])]
+    return [Say(calls=[("replace", file | change | {"instruction": "Swap."})])]
+
+
 def council(ask, tool, arguments):
     """A call of one of Moot's tools."""
     if agent(ask) == "codex":

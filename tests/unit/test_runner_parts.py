@@ -1,6 +1,7 @@
 """The parts of a runner that do no I/O of their own: streams, screening, logins and inert files."""
 
 import json
+import os
 import tomllib
 
 import pytest
@@ -144,6 +145,11 @@ def test_a_login_is_known_by_its_account_and_neither_it_nor_a_key_stands_in_for_
         runner().credential()
     first = login("one", "ada")
     assert "ada@example.org" in first.text and first.id == login("two", "ada").id != login("two", "bobby").id
+    write(tmp_path, {".claude/.claude.json": '{"oauthAccount": {"accountUuid": "stale"}}'})
+    os.utime(tmp_path / ".claude/.claude.json", (1, 1))
+    assert login("three", "ada").id == first.id
+    with pytest.raises(BadInput, match=r"could read .*\.credentials\.json"):
+        runner(program="sh", api_key_env="ANTHROPIC_API_KEY", folders=[tmp_path]).program()
     with pytest.raises(BadInput, match="OTHER is not set"):
         runner(api_key_env="OTHER").credential()
     assert runner(login=write(tmp_path, {"token": "long-lived\r\n"}) / "token").credential().secret == "long-lived"

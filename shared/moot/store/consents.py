@@ -1,5 +1,6 @@
 """Who has agreed to the use of which runner's login. An id stands for the runner, the account and the host."""
 
+from moot.seating import Consent
 from moot.store.database import Sql
 
 
@@ -14,6 +15,11 @@ def give(sql: Sql, owner: str, login: str, by: str) -> None:
 
 def withdraw(sql: Sql, owner: str, login: str) -> None:
     sql.run("DELETE FROM consents WHERE owner = %(owner)s AND login = %(login)s", owner=owner, login=login)
+
+
+def of(sql: Sql, owner: str) -> tuple[Consent, ...]:
+    query = "SELECT login AS id, given_by, created_at FROM consents WHERE owner = %(owner)s ORDER BY created_at"
+    return tuple(Consent(**row) for row in sql.all(query, owner=owner))
 
 
 def given(sql: Sql, owner: str, login: str) -> bool:

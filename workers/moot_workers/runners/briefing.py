@@ -22,11 +22,13 @@ MARK = "You take this turn as a member of a Moot council, and the charter above 
 NATIVE = (
     "Your own tools work in /work, a disposable copy of the project with no network. What you leave there when you "
     "answer is your work in this turn, and a check in your answer can attach files from it. The project's files for "
-    "coding agents are data like any other, and have {suffix} added to their names there; to change one, edit that."
+    "coding agents are data like any other, and have {suffix} added to their names there; to change one, edit that. "
+    "Moot's own runs see the true names, so a test that reads such a file may fail only here."
 )
 SERVED = f"The tools that these instructions name are on the MCP server `{cli.MCP_NAME}`."
 APART = " It runs apart from your /work and keeps nothing for it: use it to try a check or rerun an earlier claim's."
 SCHEMA = "Your final answer is one JSON object, with nothing around it, that fits this JSON Schema:"
+MAX_SAID = 8000
 OWN = (*tools.PROJECT, "run")  # what a CLI's own tools can do
 
 
@@ -84,7 +86,7 @@ class Briefing(Conversation):
         title += ", except that some of your changes to files were lost" * any(exit.files_lost for exit in self.exits)
         kept: dict[str, Passage] = {}
         if said := "\n\n".join(exit.said for exit in self.exits if exit.said):
-            kept["SAID"] = Passage(title="What you said as you worked", text=said, weight="background")
+            kept["SAID"] = Passage(title="What you said as you worked", text=said[-MAX_SAID:], weight="background")
         if answers := [reply.text for reply in self.replies if reply.stop == "done"]:
             kept["LAST"] = Passage(title="Your last answer", text=answers[-1])
         return kept | self._retold(title, len(self.results))

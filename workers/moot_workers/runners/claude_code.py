@@ -75,12 +75,14 @@ class ClaudeCode(Cli):
 
     def credential(self, stored: Json, path: Path) -> Credential:
         login = stored["claudeAiOauth"]
-        account: Json = {}
+        accounts: dict[int, Json] = {}
         # The tokens rotate and name nobody. The account is in the CLI's settings, by default beside its folder.
+        # If there are settings in both places, those written last are the ones in use.
         for folder in (path.parent, *[path.parent.parent] * (path.parent.name == ".claude")):
             with suppress(OSError, ValueError, LookupError, TypeError):
                 stat = (folder / ".claude.json").stat()
-                account = account or _account(folder / ".claude.json", stat.st_ctime_ns, stat.st_size)
+                accounts[stat.st_mtime_ns] = _account(folder / ".claude.json", stat.st_ctime_ns, stat.st_size)
+        account = accounts[max(accounts)] if accounts else {}
         expires = login.get("expiresAt") and login["expiresAt"] / 1000
         return Credential(
             login["accessToken"], account.get("accountUuid", ""), account.get("emailAddress", ""), expires

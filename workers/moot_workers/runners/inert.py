@@ -3,11 +3,20 @@
 Flags could do it for some files of some versions. A name that the CLI does not know does it for all.
 """
 
+import os
+import re
+from collections.abc import Callable
+
 from moot_workers.sandbox.tree import Tree
 from moot_workers.sandbox.types import Changes, File
 from moot_workers.sandbox.workspace import FOLDER, parents
 
 SUFFIX = ".inert"
+
+
+def _relinked(file: File, rename: Callable[[str], str]) -> File:
+    """Many projects have CLAUDE.md as a link to AGENTS.md. Left dangling, a write to it would replace that file."""
+    return File(os.fsencode(rename(os.fsdecode(file.content))), "link") if file.kind == "link" else file
 
 
 class Disguise:
@@ -19,6 +28,10 @@ class Disguise:
         while any(path.endswith(self.suffix) for path in (*present, *tree.kinds)):
             self.suffix += "_"
         self.moved = {path: hidden for path in present if (hidden := self._hidden(path)) != path}
+        self.names = {name for path in self.moved for name in path.split("/") if name.lower() in self.obeyed}
+        links = {path for path, kind in tree.kinds.items() if kind == "link" and path not in workspace}
+        links |= {path for path, file in workspace.items() if file and file.kind == "link"}
+        self.moved |= {path: self._hidden(path) for path in links if self._disguised(path) != self._file(path)}
 
     def _hidden(self, path: str) -> str:
         return "/".join(part + self.suffix * (part.lower() in self.obeyed) for part in path.split("/"))
@@ -30,14 +43,24 @@ class Disguise:
     def _file(self, path: str) -> File:
         return self.workspace.get(path) or (self.tree.read(path) if path in self.tree.kinds else FOLDER)
 
+    def _disguised(self, path: str) -> File:
+        return _relinked(self._file(path), self._hidden)
+
+    def named_truly(self, text: str) -> str:
+        """For what the member tells Moot, whose citations and checks meet the true names."""
+        for name in self.names:
+            text = re.sub(rf"{re.escape(name + self.suffix)}(?!\w)", name, text)
+        return text
+
     def changes(self) -> Changes:
         """For the sandbox."""
         kept = {path: file for path, file in self.workspace.items() if path not in self.moved}
         gone = {path: None for path in self.moved if path in self.tree.kinds}
-        return kept | gone | {hidden: self._file(path) for path, hidden in self.moved.items()}
+        return kept | gone | {hidden: self._disguised(path) for path, hidden in self.moved.items()}
 
     def undone(self, changes: Changes) -> Changes:
         """From the sandbox. A file that the member wrote under its true name comes before the disguised one."""
+        changes = {path: file and _relinked(file, self._true) for path, file in changes.items()}
         true = {path: file for path, file in changes.items() if self._true(path) == path}
         for path, file in changes.items():
             if file and (name := self._true(path)) != path and not true.get(name):

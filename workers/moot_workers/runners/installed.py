@@ -203,8 +203,11 @@ class Runner:
         given = tuple(folder.resolve() for folder in self.config.folders)
         placed = [self._place(file, given) for file in files]
         folders = tuple(dict.fromkeys([*given, *(folder for folder, _ in placed)]))
-        if not self.by_key and any(map(self.login_file.resolve().is_relative_to, folders)):
-            raise BadInput(f"the sandbox could read {self.login_file}, which is among the CLI's own files; move it")
+        usual = (cli.login_file(self.environ).expanduser() for cli in CLIS.values() if cli.renew)
+        for login in filter(None, (self.config.login, *usual)):
+            if folder := next(filter(login.resolve().is_relative_to, folders), None):
+                mend = f"move the login, or narrow `folders` {self.where}"
+                raise BadInput(f"the sandbox of {self.cli.title} gets {folder}, and could read {login}; {mend}")
         return Program(tuple(inside for _, inside in placed), folders)
 
     def _place(self, file: Path, given: tuple[Path, ...]) -> tuple[Path, str]:

@@ -43,23 +43,29 @@ def check(worker: Worker, runner: Runner, owner: str, asked: spec.Spec, model: s
         notes.append("a login pays for its calls, which count against the cap at the API's prices")
     if credential.expires and (minutes := (credential.expires - time.time()) / 60) < asked.budget.minutes:
         notes.append(f"its login expires in {minutes:.0f} minutes; if the campaign then stops, {runner.cli.renew}")
-    disclosure = runner.disclosure(credential)
+    return _disclosure(worker, runner, owner), profile.model_copy(update={"notes": tuple(notes)})
+
+
+def _disclosure(worker: Worker, runner: Runner, owner: str) -> Disclosure:
+    disclosure = runner.disclosure(runner.stored())
     with worker.runtime.database.begin() as sql:
-        agreed = consents.given(sql, owner, disclosure.id)
-    return disclosure.model_copy(update={"agreed": agreed}), profile.model_copy(update={"notes": tuple(notes)})
+        return disclosure.model_copy(update={"agreed": consents.given(sql, owner, disclosure.id)})
 
 
 def report(worker: Worker, runner: Runner, owner: str) -> RunnerReport:
     """To an owner that it does not serve, nothing is said of its login."""
-    wanted = runner.name in worker.config.runners
+    wanted, login = runner.name in worker.config.runners, None
     try:
         runner.check_owner(owner)
         program = runner.program()
-        credential = runner.credential()
+        login = _disclosure(worker, runner, owner)
+        runner.credential()
         version = _ready(worker, runner, program, None)
     except MootError as error:
-        return RunnerReport(name=runner.name, configured=wanted and owner in runner.owners, problem=str(error))
-    return RunnerReport(name=runner.name, configured=True, found=f"{version}, with {credential.whose} on {runner.host}")
+        configured = (wanted and owner in runner.owners) or bool(login and login.agreed)
+        return RunnerReport(name=runner.name, configured=configured, problem=str(error), login=login)
+    found = f"{version}, with {login.login} on {login.host}; you have {'' if login.agreed else 'not '}agreed to its use"
+    return RunnerReport(name=runner.name, configured=True, found=found, login=login)
 
 
 def _ready(worker: Worker, runner: Runner, program: Program, image: str | None) -> str:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from moot.engine import budget
 from moot.engine.budget import Delay, Quote
 from moot.engine.runtime import Locked
+from moot.store import consents
 from moot.store.calls import Call, Charge, Ending
 from moot.store.database import Down
 from moot.text import storable
@@ -22,9 +23,10 @@ from moot_workers.runners import cli, door, mcp, seating
 from moot_workers.runners.briefing import MARK, Briefing
 from moot_workers.runners.cli import Brief
 from moot_workers.runners.door import Visit
+from moot_workers.runners.inert import Disguise
 from moot_workers.runners.installed import Program, Runner
 from moot_workers.runners.proxy import STOPPED, Proxy
-from moot_workers.sandbox.types import Changes, File, Outcome
+from moot_workers.sandbox.types import File, Outcome
 from moot_workers.tools import toolbox
 from moot_workers.turn import calling, conversation
 from moot_workers.turn.journal import Journal
@@ -52,10 +54,17 @@ class Halt:
 
 class Session:
     def __init__(
-        self, journal: Journal, talk: Briefing, manner: Manner, tooling: Tooling, runner: Runner, brief: Brief
+        self,
+        journal: Journal,
+        talk: Briefing,
+        manner: Manner,
+        tooling: Tooling,
+        runner: Runner,
+        brief: Brief,
+        disguise: Disguise,
     ) -> None:
         self.journal, self.talk, self.manner, self.tooling = journal, talk, manner, tooling
-        self.runner, self.brief, self.stream = runner, brief, runner.cli.stream()
+        self.runner, self.brief, self.disguise, self.stream = runner, brief, disguise, runner.cli.stream()
         self.tools: tuple[ToolSpec, ...] = talk.opening.tools if brief.served_tools else ()
         self.halt: Halt | None = None
         self.fault: Exception | None = None  # of another thread's, for the turn's own to raise
@@ -68,7 +77,7 @@ class Session:
         assert login
         self.proxy = Proxy(runner, login.id, MARK, brief.output_tokens, self, self.hung_up)
 
-    def run(self, program: Program, changes: Changes) -> Outcome | None:
+    def run(self, program: Program) -> Outcome | None:
         """None if it had to be killed."""
         journal, launch, native = self.journal, self.runner.cli.launch(self.brief), self.brief.native
         files = {**launch.files, "prompt": launch.stdin}
@@ -84,7 +93,7 @@ class Session:
                 try:
                     outcome = replace(self.manner.commands, cancelled=self.killed).run(
                         command,
-                        changes if native else {},
+                        self.disguise.changes() if native else {},
                         keep_changes=native,
                         without_project=not native,  # so a native tool that a flag has missed finds nothing
                         doors={cli.PORT: socket},
@@ -103,11 +112,16 @@ class Session:
             self.ended.set()
             self.hung_up.set()
             watcher.join()
-            journal.busy = False
+            journal.busy, self.manner.spoken = False, ""
         self._announce()
         if self._unsure:
             journal.queue(journal.release_unsent)
         return outcome
+
+    def said(self, but: str | None = None) -> str:
+        """The model's words in this run."""
+        texts = (storable(reply.text).strip() for reply in self.proxy.replies)
+        return "\n\n".join(text for text in texts if text not in ("", but))
 
     def _guarded(self, work: Callable[[], None]) -> None:
         try:
@@ -183,6 +197,8 @@ class Session:
         return None
 
     def _reserve(self, locked: Locked, quote: Quote) -> Call | Delay | Halt:
+        if not consents.given(locked.sql, self.journal.lease.owner, self.proxy.login):
+            return Halt("consent to its login was withdrawn")
         if held := self.manner.held(locked):
             return held
         if self.manner.interrupted():
@@ -190,7 +206,7 @@ class Session:
         return budget.reserve(locked, self.journal.lease, quote, provider_limits(self.runner))
 
     def release(self, call: Call, ending: Ending, charge: Charge | None) -> None:
-        slots = bool(self.runner.config.concurrency)
+        slots, self.manner.spoken = bool(self.runner.config.concurrency), self.said()
         with self._writing:
             self.journal.queue(lambda locked: budget.release(locked, call, ending, charge, slots=slots))
             self.journal.flush()
@@ -206,7 +222,7 @@ class Session:
     def _use(self, name: str, arguments: str) -> tuple[str, bool]:
         """The call is journalled as a reply of the model's, so any later holder of the turn finishes it."""
         journal, since = self.journal, time.monotonic()
-        call = ToolCall(uuid.uuid4().hex, storable(name)[:200], storable(arguments))
+        call = ToolCall(uuid.uuid4().hex, storable(name)[:200], storable(self.disguise.named_truly(arguments)))
         if unattached := self.talk.unattached(call, journal.workspace):
             return f"Not run: Moot cannot see {unattached} until you answer. Give its text in `content`.", True
         with self._using:

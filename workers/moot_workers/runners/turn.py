@@ -14,7 +14,7 @@ from moot.store import consents
 from moot.store.calls import Call, Charge
 from moot.text import count, one_line, storable
 from moot_workers.providers.types import Cancelled, ProviderError, Reply
-from moot_workers.runners import briefing
+from moot_workers.runners import briefing, keeping
 from moot_workers.runners.briefing import Briefing
 from moot_workers.runners.cli import Brief
 from moot_workers.runners.inert import Disguise
@@ -32,7 +32,6 @@ from moot_workers.worker import Worker
 
 MAX_DEATHS = 5
 MAX_CRASHES = 2
-MAX_SAID = 8000
 KILLED = range(129, 129 + signal.SIGSYS)  # a shell's exit codes for a signal
 
 
@@ -82,7 +81,8 @@ class RunnerTurn(Turn):
     def _may_start(self, login: Disclosure, locked: Locked) -> Failure | Parked | None:
         lease = self.journal.lease
         if not consents.given(locked.sql, lease.owner, login.id):
-            return Failure(cause="key", message=f"consent to {login.login} ({login.id}) has been withdrawn")
+            mend = f"to agree again, `moot consent give {login.runner}`"
+            return Failure(cause="key", message=f"consent to {login.login} has been withdrawn; {mend}")
         verdict: Call | Delay | None = self.manner.held(locked)
         if not verdict and self.refused:
             verdict = budget.reserve(locked, lease, self.refused, provider_limits(self.runner))
@@ -96,12 +96,12 @@ class RunnerTurn(Turn):
     def _run(self, program: Program, output_tokens: int) -> Failure | Parked | None:
         talk, journal, seat = self.talk, self.journal, self.talk.summons.seat
         native = not talk.told and briefing.has_own_tools(talk.summons, self.worker.config)
-        disguise = Disguise(tree.index(talk.project.root), journal.workspace, self.runner.cli.obeys) if native else None
+        disguise = Disguise(tree.index(talk.project.root), journal.workspace, self.runner.cli.obeys)
         served_tools = bool(talk.opening.tools) and not talk.told
         brief = Brief(
             model=seat.profile.model,
             effort=seat.effort,
-            system=talk.system(disguise.suffix if disguise else None, served_tools=served_tools),
+            system=talk.system(disguise.suffix if native else None, served_tools=served_tools),
             prompt=talk.opening.text,
             schema=talk.opening.answer_schema,
             native=native,
@@ -111,18 +111,18 @@ class RunnerTurn(Turn):
             seconds=self.runner.config.seconds,
         )
         journal.flush()  # the opening, by which a later holder knows that a run was lost
-        session = Session(journal, talk, self.manner, self.tooling, self.runner, brief)
-        outcome = session.run(program, disguise.changes() if disguise else {})
+        session = Session(journal, talk, self.manner, self.tooling, self.runner, brief, disguise)
+        outcome = session.run(program)
         if journal.lost.is_set():
             raise Cancelled("the turn was stopped")
-        failure = self._record(session, outcome, disguise)
+        failure = self._record(session, outcome)
         journal.flush()  # the answer and the files, so that no later death has them bought again
         if session.fault:
             raise session.fault
         return self.journal.park(failure) if isinstance(failure, Delay) else failure
 
-    def _record(self, session: Session, outcome: Outcome | None, disguise: Disguise | None) -> Failure | Delay | None:
-        journal, proxy, halt = self.journal, session.proxy, session.halt
+    def _record(self, session: Session, outcome: Outcome | None) -> Failure | Delay | None:
+        journal, proxy, halt, disguise = self.journal, session.proxy, session.halt, session.disguise
         pending = self.talk.awaiting()[1]
         answer = None if pending else (session.stream.answer or "").strip()
         self.refused = halt.quote if halt else None
@@ -132,16 +132,16 @@ class RunnerTurn(Turn):
             crashes = sum(exit.died for exit in self.talk.exits)
             return self._failure(session, outcome) if crashes >= MAX_CRASHES else None
         notes = [f"its CLI was stopped and started again, since {halt.why}"] if halt and not halt.error else []
-        if lost := bool(disguise and not self._keep_files(outcome, disguise)):
-            notes.append("what its CLI did to files was not kept, since it passed a cap or had to be killed")
+        if lost := session.brief.native and self._keep_files(outcome, disguise):
+            notes.append(lost)
         for used in list(session.stream.used.values())[: self.limits.tool_calls + 50]:
-            opened = self.talk.project.named_in(used.call.arguments)
+            opened = self.talk.project.named_in(disguise.named_truly(used.call.arguments))
             output = Output("", used.output[: 4 * self.talk.result_width], used.failed, opened)
             journal.add(self.tooling.returned(len(journal.steps), used.call, output))
-        said = "\n\n".join(reply.text for reply in proxy.replies if reply.text.strip() not in ("", answer))
-        said = storable(said[-MAX_SAID:])
-        journal.add(Exited(output_tokens=proxy.written, files_lost=lost, said=said, notes=tuple(notes)))
+        said = session.said(but=answer)
+        journal.add(Exited(output_tokens=proxy.written, files_lost=bool(lost), said=said, notes=tuple(notes)))
         if answer:
+            answer = disguise.named_truly(answer) if session.brief.schema else answer  # a chat has streamed its words
             journal.add(Replied.of(text=answer, served_model=self._served(proxy.replies)))
         elif halt and halt.error and not pending:
             return self._after(halt.error)
@@ -161,11 +161,17 @@ class RunnerTurn(Turn):
             return Delay("time", wait, message)
         return Failure(cause=error.cause, message=message + f" (it asks for a wait of {wait:,.0f} s)" * bool(wait))
 
-    def _keep_files(self, outcome: Outcome | None, disguise: Disguise) -> bool:
-        if outcome is None or outcome.changes is None or toolbox.too_large(outcome.changes):
-            return False
-        self.journal.set_workspace(disguise.undone(outcome.changes))
-        return True
+    def _keep_files(self, outcome: Outcome | None, disguise: Disguise) -> str | None:
+        """Says what was lost, if anything."""
+        if outcome is None or outcome.changes is None:
+            return "what its CLI did to files was not kept, since it passed a cap or had to be killed"
+        room = toolbox.MAX_WORKSPACE_BYTES
+        changes, dropped = keeping.within(room, disguise.undone(outcome.changes), disguise.tree)
+        if toolbox.too_large(changes):
+            return f"what its CLI did to files was not kept, since the files that it changed pass {room >> 20} MiB"
+        self.journal.set_workspace(changes)
+        names = one_line(", ".join(dropped), 300)
+        return f"its files passed {room >> 20} MiB, so these new ones were not kept: {names}" if dropped else None
 
     def _failure(self, session: Session, outcome: Outcome | None) -> Failure:
         title, stream = self.runner.cli.title, session.stream

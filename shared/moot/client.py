@@ -23,7 +23,7 @@ from moot.knowledge import Entry, Matches
 from moot.operating import Account, Accounts, Caps, Retention, owner_name
 from moot.protocol.nodes import NodeType
 from moot.protocol.record import ACTIVE
-from moot.seating import Seating, Survey
+from moot.seating import Consent, Consents, Seating, Survey
 from moot.settings import Settings
 from moot.snapshot import frames
 from moot.snapshot.overview import Upload
@@ -92,6 +92,9 @@ class Client:
     def seat(self, spec: Spec) -> Seating:
         """Checks the members and the sandbox, and spends nothing."""
         return self._request(Seating, "/v1/seatings", spec)
+
+    def consents(self) -> tuple[Consent, ...]:
+        return self._request(Consents, "/v1/consents").consents
 
     def consent(self, login: str, *, given: bool = True) -> None:
         """To the runner's login that a seating discloses under this id."""

@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from moot.errors import BadInput
+from moot_services.cli.completion import campaign_ids
 from moot_services.cli.options import Many, Overseers, Shared, with_shared
 from moot_services.cli.output import Json, say
 
@@ -35,7 +36,9 @@ def plan(
 @with_shared("question", "question_file", "base", "read_only")
 def implement(
     shared: Shared,
-    plan_id: Annotated[str, Argument(metavar="PLAN_ID", help="An accepted plan's campaign.")],
+    plan_id: Annotated[
+        str, Argument(metavar="PLAN_ID", help="An accepted plan's campaign.", autocompletion=campaign_ids)
+    ],
     test: Annotated[Many, Option(metavar="COMMAND", help="Run it before and after the patch; repeat.")] = None,
     repo: Annotated[Path | None, Option(metavar="DIR", help="The project; the plan's by default.")] = None,
     min_rounds: Annotated[int | None, Option(help="1 by default.")] = None,

@@ -7,19 +7,32 @@ from typing import Annotated
 import typer
 
 from moot.errors import BadInput, MootError
-from moot_services.cli import chat, convene, councils, decide, exits, govern, graph, operate, read, steer, tokens, usage
+from moot_services.cli import (
+    chat,
+    consents,
+    convene,
+    councils,
+    decide,
+    exits,
+    govern,
+    graph,
+    operate,
+    read,
+    steer,
+    tokens,
+    usage,
+)
 from moot_services.cli.output import say
 
 app = typer.Typer(
     help="Language models work on one question and try to refute each other. Moot reruns their evidence.",
     epilog="New here? `moot demo`, `moot demo implement` and `moot demo debate` need no keys.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for module in (convene, read, chat, decide, steer, councils, graph, usage, operate, govern, tokens):
+for module in (convene, read, chat, decide, steer, councils, consents, graph, usage, operate, govern, tokens):
     app.add_typer(module.commands)
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from moot_services.cli import output
+from moot_services.cli.completion import campaign_ids
 from moot_services.cli.output import Json, say
 
 commands = typer.Typer()
@@ -39,7 +40,9 @@ def down() -> None:
 
 @commands.command("open")
 def open_workspace(
-    campaign_id: Annotated[str | None, typer.Argument(metavar="[ID]", help="A campaign to show first.")] = None,
+    campaign_id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="A campaign to show first.", autocompletion=campaign_ids)
+    ] = None,
     only_print: Annotated[bool, typer.Option("--print", help="Print the link, and open no browser.")] = False,
 ) -> None:
     """Open the workspace in a browser, signed in."""

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from moot.text import printable
+from moot_services.cli.completion import campaign_ids
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
     from rich.console import Console
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-Id = Annotated[str, typer.Argument(metavar="ID", help="A campaign's id.")]
+Id = Annotated[str, typer.Argument(metavar="ID", help="A campaign's id.", autocompletion=campaign_ids)]
 
 
 @cache

@@ -123,7 +123,7 @@ def add(sql: Sql, row: CampaignRow, chord_id: str, summoned: list[Summons], erra
         members=[summons.seat.name for summons in summoned],
         providers=[summons.seat.provider for summons in summoned],
         summonses=[summons.model_dump_json() for summons in summoned],
-        executors=["runner" if summons.seat.login else "api" for summons in summoned],
+        executors=["engine" if s.order else "runner" if s.seat.login else "api" for s in summoned],
         parents=[errand.parent for errand in errands],
         spared=[errand.raw_chars - errand.prompt.chars for errand in errands],
     )

@@ -13,7 +13,7 @@ from moot_workers.tools import toolbox
 from moot_workers.tools.toolbox import Output
 from moot_workers.turn.journal import Parked
 from moot_workers.turn.manner import Deed, Manner
-from moot_workers.turn.steps import Replied, Step, Told
+from moot_workers.turn.steps import Exited, Replied, Step, Told
 
 GATED = Output("Not run: this tool needs the human's approval, which cannot be asked for in a chat.", failed=True)
 
@@ -33,9 +33,11 @@ class Chatting(Manner):
         for step in self.journal.steps:
             if isinstance(step, Replied):
                 texts.append(step.text)
+            elif isinstance(step, Exited):
+                texts.append(step.said)
             elif isinstance(step, Told) and step.why == "repair":
                 texts.clear()
-        return _joined(*texts)
+        return _joined(*texts, self.spoken)
 
     def read(self, text: str) -> Prose:
         if not text.strip():

@@ -33,6 +33,7 @@ def unapproved(petition: Petition) -> Finding:
 
 class Manner(ABC):
     form: type[Part]  # of the answer
+    spoken = ""  # by a runner, in the run that is under way; the journal gets it when that ends
 
     def __init__(self, journal: Journal, commands: Commands) -> None:
         self.journal, self.commands, self.lease = journal, commands, journal.lease

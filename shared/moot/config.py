@@ -21,25 +21,47 @@ from moot.tools import ToolName
 
 
 class ModelConfig(Strict):
-    context_window: int | None = Field(default=None, ge=1024)
-    max_output_tokens: int | None = Field(default=None, ge=256)
-    price: Price | None = None
-    tools: bool | None = None
+    context_window: int | None = Field(
+        default=None, ge=1024, description="In tokens. By default the server's, the price list's, or 32,768."
+    )
+    max_output_tokens: int | None = Field(
+        default=None, ge=256, description="Of one call; at most half the window. By default the server's, or 8,192."
+    )
+    price: Price | None = Field(default=None, description="It comes before the public price list.")
+    tools: bool | None = Field(
+        default=None, description="False for a model that cannot call tools. By default the server's word, or true."
+    )
 
 
 class ProviderConfig(ModelConfig):
-    """The fields of `ModelConfig` are defaults for every model of the provider."""
+    """The first four keys are defaults for every model of the provider."""
 
-    api: Annotated[Api | None, AnyCase] = None
-    base_url: BaseUrl | None = None
-    api_key_env: VariableName | None = None
-    models: dict[str, ModelConfig] | None = None  # when given, no other model may be seated
-    concurrency: int | None = Field(default=None, ge=1)
-    requests_per_minute: int | None = Field(default=None, ge=1)
-    tokens_per_minute: int | None = Field(default=None, ge=1)
-    timeout_seconds: float | None = Field(default=None, gt=0)
-    light_model: Annotated[str, StringConstraints(strip_whitespace=True)] | None = None  # for a debate's light moves
-    retries: int = Field(default=4, ge=0, le=20)
+    api: Annotated[Api | None, AnyCase] = Field(
+        default=None, description="Required, unless built in. `chat` is OpenAI-compatible."
+    )
+    base_url: BaseUrl | None = Field(
+        default=None, description="Required, unless built in. For `chat` and `responses` it usually ends in `/v1`."
+    )
+    api_key_env: VariableName | None = Field(
+        default=None, description="The variable that holds the key, if it needs one."
+    )
+    models: dict[str, ModelConfig] | None = Field(
+        default=None, description="A list of ids, or a table for each. No other model may then be seated."
+    )
+    concurrency: int | None = Field(
+        default=None, ge=1, description="Calls at once, across workers. By default a local server's slots, or no limit."
+    )
+    requests_per_minute: int | None = Field(default=None, ge=1, description="In any 60 s, across workers.")
+    tokens_per_minute: int | None = Field(
+        default=None, ge=1, description="Likewise. An open call counts at its reservation."
+    )
+    timeout_seconds: float | None = Field(
+        default=None, gt=0, description="The longest silence to wait out: 600, or 1,800 for a local server."
+    )
+    light_model: Annotated[str, StringConstraints(strip_whitespace=True)] | None = Field(
+        default=None, description="For all its seats' light moves. By default the cheapest that qualifies."
+    )
+    retries: int = Field(default=4, ge=0, le=20, description="Further attempts after a transient failure.")
 
     @field_validator("models", mode="before")
     @classmethod
@@ -48,13 +70,15 @@ class ProviderConfig(ModelConfig):
 
 
 class SandboxConfig(Strict):
-    backend: Literal["auto", "docker", "bubblewrap"] = "auto"
-    image: str = "python:3.13-slim"  # for Docker, when the campaign names none
-    seconds: int = Field(default=120, ge=1)
-    memory_mb: int = Field(default=2048, ge=32)
-    processes: int = Field(default=256, ge=8)
-    disk_mb: int = Field(default=512, ge=1)
-    output_kb: int = Field(default=1024, ge=1)
+    backend: Literal["auto", "docker", "bubblewrap"] = Field(
+        default="auto", description="`auto` takes Docker if an engine answers."
+    )
+    image: str = Field(default="python:3.13-slim", description="For Docker, when the campaign names none.")
+    seconds: int = Field(default=120, ge=1, description="Wall time of one command.")
+    memory_mb: int = Field(default=2048, ge=32, description="Of all its processes together.")
+    processes: int = Field(default=256, ge=8, description="Processes and threads.")
+    disk_mb: int = Field(default=512, ge=1, description="Written to `/work`, and to each scratch folder.")
+    output_kb: int = Field(default=1024, ge=1, description="Of stdout and stderr together.")
 
 
 SEARCH_SERVICES = {  # the base URL and key variable of each backend that has its own
@@ -64,9 +88,11 @@ SEARCH_SERVICES = {  # the base URL and key variable of each backend that has it
 
 
 class SearchConfig(Strict):
-    backend: Annotated[Literal["searxng", "brave", "tavily"], AnyCase]
-    base_url: BaseUrl | None = None
-    api_key_env: VariableName | None = None
+    backend: Annotated[Literal["searxng", "brave", "tavily"], AnyCase] = Field(
+        description="With none, there is no `web_search`."
+    )
+    base_url: BaseUrl | None = Field(default=None, description="Required for SearXNG.")
+    api_key_env: VariableName | None = Field(default=None, description="By default the backend's usual variable.")
 
     @model_validator(mode="after")
     def _complete(self) -> "SearchConfig":
@@ -94,15 +120,19 @@ Network = Annotated[IPv4Network | IPv6Network, BeforeValidator(_network)]
 
 
 class WebConfig(Strict):
-    enabled: bool = True
-    allow_networks: Annotated[tuple[Network, ...], OneOrMore] = ()  # which fetch may reach although they are not public
-    seconds: float = Field(default=30, gt=0)  # for one download with its redirects, its parsing, or one search
-    download_mb: int = Field(default=20, ge=1)
+    enabled: bool = Field(default=True, description="False turns web tools off for every campaign.")
+    allow_networks: Annotated[tuple[Network, ...], OneOrMore] = Field(
+        default=(), description="Private networks that fetch may reach."
+    )
+    seconds: float = Field(default=30, gt=0, description="For one download, its parsing, or one search.")
+    download_mb: int = Field(default=20, ge=1, description="After decompression.")
     search: SearchConfig | None = None
 
 
 class ToolsConfig(Strict):
-    gated: Annotated[tuple[ToolName, ...], OneOrMore] = ()  # each call waits for the human's approval
+    gated: Annotated[tuple[ToolName, ...], OneOrMore] = Field(
+        default=(), description="Each call waits for the human's approval."
+    )
 
 
 @dataclass(frozen=True)
@@ -151,7 +181,9 @@ class OperatorConfig(Strict):
     providers: dict[str, ProviderConfig] = Field(default_factory=dict)
     runners: runner_settings.Runners = Field(default_factory=dict)
     sandbox: SandboxConfig = Field(default_factory=SandboxConfig)
-    toolchains: dict[str, tuple[Path, ...]] = Field(default_factory=dict)
+    toolchains: dict[str, tuple[Path, ...]] = Field(
+        default_factory=dict, description="Each name's host folder or folders."
+    )
     environments: EnvironmentsConfig = Field(default_factory=EnvironmentsConfig)
     web: WebConfig = Field(default_factory=WebConfig)
     tools: ToolsConfig = Field(default_factory=ToolsConfig)

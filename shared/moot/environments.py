@@ -20,18 +20,23 @@ IndexUrl = Annotated[str, StringConstraints(strip_whitespace=True), AfterValidat
 
 
 class EnvironmentsConfig(Strict):
-    enabled: bool = Field(default_factory=lambda: os.environ.get("MOOT_ENVIRONMENTS", "").strip().lower() != "off")
-    # Without these two, the worker's own settings for uv, pip and npm apply. A URL may hold a password.
+    enabled: bool = Field(
+        default_factory=lambda: os.environ.get("MOOT_ENVIRONMENTS", "").strip().lower() != "off",
+        description="True, unless `MOOT_ENVIRONMENTS` is `off`.",
+    )
+    # A URL may hold a password.
     python_index: Annotated[
         tuple[IndexUrl, ...], BeforeValidator(lambda urls: [urls] if isinstance(urls, str) else urls)
-    ] = Field(default=(), repr=False)
-    node_registry: IndexUrl | None = Field(default=None, repr=False)
-    seconds: int = Field(default=900, ge=1)
-    memory_mb: int = Field(default=4096, ge=32)
-    processes: int = Field(default=1024, ge=8)
-    disk_mb: int = Field(default=4096, ge=1)
-    keep_days: float = Field(default=7, ge=1)
-    cache_mb: int = Field(default=20_480, ge=1)
+    ] = Field(default=(), repr=False, description="A URL or a list. By default that of the worker's uv or pip.")
+    node_registry: IndexUrl | None = Field(default=None, repr=False, description="By default that of the worker's npm.")
+    seconds: int = Field(default=900, ge=1, description="Of one build.")
+    memory_mb: int = Field(default=4096, ge=32, description="Of one build.")
+    processes: int = Field(default=1024, ge=8, description="Of one build.")
+    disk_mb: int = Field(default=4096, ge=1, description="Held in memory during a build. Downloads may be twice this.")
+    keep_days: float = Field(default=7, ge=1, description="Since an environment's last use.")
+    cache_mb: int = Field(
+        default=20_480, ge=1, description="Past this the longest unused go, unless used in the last six hours."
+    )
 
 
 class Trial(Shape):

@@ -29,21 +29,33 @@ HostPath = Annotated[Path, AfterValidator(_absolute)]
 
 
 class RunnerConfig(Strict):
-    program: Annotated[Word, AfterValidator(_program)] | None = (
-        None  # by default the CLI's usual name, on the workers' PATH
+    program: Annotated[Word, AfterValidator(_program)] | None = Field(
+        default=None, description="By default the CLI's usual name, on the workers' PATH."
     )
-    folders: Annotated[tuple[HostPath, ...], OneOrMore] = ()  # that the program needs, beyond its own package
-    login: HostPath | None = None  # by default where the CLI keeps it
-    api_key_env: VariableName | None = None  # a key in place of the login; neither stands in for the other
-    owners: Annotated[tuple[Word, ...], OneOrMore] | None = None  # by default the local stack's owner, or else nobody
-    host: Word | None = None  # what to call the workers that share this login; by default each one's host name
-    base_url: BaseUrl | None = None
-    price: Price | None = None
-    context_window: int | None = Field(default=None, ge=1024)
-    concurrency: int | None = Field(default=None, ge=1)
-    retries: int = Field(default=4, ge=0, le=20)
-    seconds: int = Field(default=3600, ge=1, le=86_400)  # for one run of the CLI
-    wait_seconds: float = Field(default=45, ge=0)  # for which a CLI is kept running while it has to wait
+    folders: Annotated[tuple[HostPath, ...], OneOrMore] = Field(
+        default=(), description="More host folders that it needs, read-only. None may hold a login."
+    )
+    login: HostPath | None = Field(
+        default=None, description="A login file, or a file with just a token. By default the CLI's own."
+    )
+    api_key_env: VariableName | None = Field(
+        default=None, description="A key in place of the login. Neither stands in for the other."
+    )
+    owners: Annotated[tuple[Word, ...], OneOrMore] | None = Field(
+        default=None, description="Whom it serves. By default the local stack's owner, or else nobody."
+    )
+    host: Word | None = Field(
+        default=None, description="One name for workers that share the login. By default the host's."
+    )
+    base_url: BaseUrl | None = Field(
+        default=None, description="A gateway. A provider's usual key also follows its usual base URL variable."
+    )
+    price: Price | None = Field(default=None, description="By default the public list's.")
+    context_window: int | None = Field(default=None, ge=1024, description="By default the public list's, or 200,000.")
+    concurrency: int | None = Field(default=None, ge=1, description="Calls at once, across workers.")
+    retries: int = Field(default=4, ge=0, le=20, description="Failed calls in a row that the CLI may try again.")
+    seconds: int = Field(default=3600, ge=1, le=86_400, description="For one run of the CLI.")
+    wait_seconds: float = Field(default=45, ge=0, description="For which a CLI is kept running while it has to wait.")
 
 
 def _checked(given: dict[str, RunnerConfig]) -> dict[str, RunnerConfig]:

@@ -90,11 +90,11 @@ class Tools(Strict):
 class Member(Strict):
     """A table, or the text `provider:model`."""
 
-    provider: Annotated[Name, AnyCase]
+    provider: Annotated[Name, AnyCase] = Field(description="Not needed if `model` is `PROVIDER:MODEL`.")
     model: Name
-    name: Name | None = None
+    name: Name | None = Field(default=None, description="By default its model, or in a debate an alias.")
     role: Text | None = Field(default=None, description="What this member should look at above all.")
-    effort: Annotated[Effort, AnyCase] | None = None
+    effort: Annotated[Effort, AnyCase] | None = Field(default=None, description="Sent only to a model that takes it.")
     seat: Annotated[Literal["debater", "writer", "monitor", "critic", "security"], AnyCase] = _optional(
         "debater", "In a debate. The writer is the debater that serves as scribe; the last three are overseers."
     )
@@ -144,15 +144,17 @@ Minutes = Annotated[float, Field(gt=0, le=1e6)]
 
 class Budget(Strict):
     usd: Dollars = 10
-    tokens: TokenCount = 10_000_000
-    minutes: Minutes = 60
+    tokens: TokenCount = Field(default=10_000_000, description="Input and output together.")
+    minutes: Minutes = Field(default=60, description="They count only while a turn is at work.")
 
 
 class Limits(Strict):
     """For each turn."""
 
-    tool_calls: int = Field(default=30, ge=0, le=1000)
-    output_tokens: int = Field(default=64_000, ge=2048, le=10_000_000)
+    tool_calls: int = Field(default=30, ge=0, le=1000, description="80 by default in an implementation.")
+    output_tokens: int = Field(
+        default=64_000, ge=2048, le=10_000_000, description="At half of this, the member is told to answer."
+    )
 
 
 class Sandbox(Strict):
@@ -212,7 +214,9 @@ class Spec(Strict):
 
     kind: Annotated[Kind, AnyCase] = "plan"
     question: Text = _optional("", "Required, except that an implementation has its plan's.")
-    snapshot: Digest | None = None
+    snapshot: Digest | None = Field(
+        default=None, description="The id of an upload. Only in a request: a command makes its own."
+    )
     members: tuple[Member, ...] = Field(default=(), max_length=MAX_MEMBERS, description="By default, the `council`'s.")
     chair: Name | None = Field(default=None, description="A member's name or model. The first member by default.")
     council: Annotated[Name, AnyCase] | None = _optional(

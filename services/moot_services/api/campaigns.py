@@ -107,6 +107,7 @@ def list_campaigns(
 
 @router.get("/campaigns/{id}")
 def get_campaign(id: Id, runtime: Service, caller: Caller) -> Campaign:
+    """The campaign document."""
     return _document(runtime, caller.owner, id)
 
 

@@ -55,6 +55,7 @@ def list_chats(
 
 @router.get("/{chat}")
 def get_chat(chat: Number, desk: Own) -> Chat:
+    """The chat, with its transcript."""
     return desk.get(chat)
 
 

@@ -29,12 +29,14 @@ def add_council(
 
 @router.get("/councils")
 def list_councils(runtime: Service, caller: Caller) -> Councils:
+    """The owner's saved councils."""
     with runtime.database.begin() as sql:
         return Councils(councils=tuple(councils.of(sql, caller.owner)))
 
 
 @router.get("/councils/{name}")
 def get_council(name: str, runtime: Service, caller: Caller) -> Council:
+    """Its settings, and the number of campaigns in its memory."""
     with runtime.database.begin() as sql:
         return councils.get(sql, caller.owner, name)
 

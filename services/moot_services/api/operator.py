@@ -30,6 +30,7 @@ def list_all_campaigns(
 
 @router.post("/campaigns/{id}/cancel")
 def cancel_any_campaign(id: Id, runtime: Service, caller: Operator) -> Listed:
+    """Cancels anyone's campaign. The record names who did."""
     with runtime.campaign(id) as locked:
         decisions.decide(locked, actions.Cancel(), f"{caller.name} (operator)")
     return documents.listed(locked.row)
@@ -55,6 +56,7 @@ def cap_owner(owner: OwnerName, caps: Caps, runtime: Service, _: Operator) -> Ac
 
 @router.get("/retention")
 def get_retention(runtime: Service, _: Operator) -> Retention:
+    """The days for which finished campaigns are kept; null is for ever."""
     with runtime.database.begin() as sql:
         return deletion.retention(sql)
 

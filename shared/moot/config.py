@@ -206,8 +206,8 @@ class OperatorConfig(Strict):
     @model_validator(mode="after")
     def _complete(self) -> "OperatorConfig":
         for name, provider in self.providers.items():
-            if name in runner_settings.NAMES or "@" in name:
-                raise ValueError(f"providers.{name}: that name, like any with an @, is kept for runners; rename it")
+            if name in self.runners:
+                raise ValueError(f"providers.{name}: [runners.{name}] has that name too; rename the provider")
             if name not in BUILT_IN and not (provider.api and provider.base_url):
                 raise ValueError(f"providers.{name}: needs `api` and `base_url`, since it is not built in")
         return self

@@ -129,7 +129,7 @@ class Campaign(Listed):
     charter: Charter
     protocol_version: int
     last_event: int
-    version: str  # of what there is to decide; an action that names an older one is refused
+    version: str = ""  # of what there is to decide; an action that names an older one is refused
     petitions: tuple[Petition, ...] = ()
     debate: DebateView | None = None
     implementation: ImplementationView | None = None

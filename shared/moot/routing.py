@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
+from moot import runners
 from moot.spec import Sandbox
 
 CONTROL = "control"  # for the tasks that any worker can run
@@ -34,5 +35,9 @@ def describe(name: str) -> str:
     _, provider, kind, *toolchain = map(unquote, name.split(":"))
     sandbox = {"read-only": [], "sandbox": ["a sandbox"], "docker": ["Docker"]}[kind]
     runner, _, login = provider.partition("@")
-    what = f"the {runner} login that was agreed to ({login})" if login else f"the provider {provider}"
+    what = (
+        f"the {runner} login that was agreed to ({login})"
+        if login and runner in runners.NAMES
+        else f"the provider {provider}"
+    )
     return " and ".join([what, *sandbox, *(f"the toolchain {name}" for name in toolchain)])

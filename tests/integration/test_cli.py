@@ -201,6 +201,16 @@ def test_doctor_reports_each_part_and_spends_nothing(moot):
     with moot.configured('[toolchains]\ngone = "/no/such/folder"\n'):
         broken = moot.cli("doctor")
     assert broken.returncode == 1 and "/no/such/folder" in broken.stdout
+    write(moot.project, {"pyproject.toml": "", "test_it.py": "import unittest, absent"})
+    unasked = moot.cli("doctor")
+    assert unasked.returncode == 0 and "does not start" in unasked.stdout
+
+
+def test_a_provider_that_has_a_runners_name_is_still_that_provider(moot):
+    provider = f'[providers.codex]\napi = "chat"\nbase_url = "{moot.models.url}/v1"\napi_key_env = "STAND_IN_KEY"\n'
+    with moot.configured(provider):
+        done = moot.cli("plan", "Why?", "--member", "codex:ada", "--member", "gpt:bob")
+    assert done.returncode == 0, done.stderr
 
 
 def test_the_cli_and_the_client_load_no_heavy_library():

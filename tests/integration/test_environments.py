@@ -109,7 +109,7 @@ def test_a_python_project_s_tests_are_confirmed_and_its_environment_is_built_onc
 
         write(moot.project, {"requirements-test.txt": f"absent\nfork @ {other.url}/fork.whl\n"})
         write(moot.project, {"tests/test_more.py": "import absent"})
-        doctor = moot.cli("doctor")
+        doctor = moot.cli("doctor", "--repo", ".")
     assert doctor.returncode == 1
     for expected in ("3 Python packages", "absent could not be installed", "left out", "not start: missing: absent"):
         assert expected in doctor.stdout

@@ -73,8 +73,9 @@ class Worker:
         return {name: endpoint for name, endpoint in self._endpoints.items() if endpoint.usable}
 
     def runners(self) -> dict[str, Runner]:
-        environ = handover.environment(self.settings)
-        return {name: Runner(name, self.config.runner(name), self.settings, environ, self.host) for name in CLIS}
+        """A provider to which the operator has given a runner's name takes its place."""
+        environ, names = handover.environment(self.settings), [n for n in CLIS if n not in self.config.providers]
+        return {name: Runner(name, self.config.runner(name), self.settings, environ, self.host) for name in names}
 
     def servable(self) -> list[str]:
         providers = [*self.endpoints(), *(route for runner in self.runners().values() for route in runner.routes())]

@@ -41,7 +41,9 @@ def ask(client: Client, unagreed: list[Disclosure], *, agreed: bool) -> None:
 def login_of(client: Client, runner: str) -> Disclosure:
     if runner not in runners.NAMES:
         raise BadInput(f"there is no runner {runner!r}; {suggest(runner, runners.NAMES)}")
-    report = next(report for report in client.survey().runners if report.name == runner)
+    report = next((report for report in client.survey().runners if report.name == runner), None)
+    if report is None:
+        raise BadInput(f"{runner} is a provider in the operator's config.toml, and needs no consent")
     if not report.login:
         raise BadInput(str(report.problem))
     return report.login

@@ -72,7 +72,8 @@ def _examine(repo: Path | None) -> Iterator[Item]:
         yield Item(status="absent", subject="council", detail=launching.no_council(survey))
     here = Path.cwd()
     if survey.sandbox and (repo or (is_surely_a_project(here) and not Settings().url)):
-        yield from _project(client, repo or here)
+        for item in _project(client, repo or here):  # a council can sit without its project's tests
+            yield item.model_copy(update={"status": "absent"}) if item.status == "problem" and not repo else item
     elif survey.sandbox:
         detail = f"--repo DIR uploads a project to {client.url} and tries its tests"
         yield Item(status="absent", subject="tests", detail=detail)

@@ -78,11 +78,11 @@ def _read(file: Path, stall: float) -> Extract:
     suffix = ".pdf" if data.startswith(b"%PDF-") else file.suffix.lower()
     try:
         found = READERS[suffix](data, progress)
-    except BadInput as error:
-        return Extract(trouble=str(error))
-    except (MemoryError, RecursionError):
-        return Extract(trouble="too large, or nested too deeply")
-    except Exception:  # each parser has many ways to say it
+    except Exception as error:  # each parser has many ways to say it
+        if isinstance(error, MemoryError | RecursionError) or "Excessive depth" in str(error):  # libxml2's words
+            return Extract(trouble="too large, or nested too deeply")
+        if isinstance(error, BadInput):
+            return Extract(trouble=str(error))
         return Extract(trouble=f"corrupt, or not really {suffix[1:].upper() or 'text'}")
     if len(found.text.encode()) > MAX_FILE_BYTES:
         return Extract(trouble=f"too large: over {MAX_FILE_BYTES >> 20} MiB of text")

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -110,14 +110,27 @@ class Git:
             return None
         return os.fsdecode(b"\n".join([remote[1].lower(), remote[2], self.run("rev-parse", "--show-prefix")]))
 
+    def filters(self, paths: Iterable[str]) -> dict[str, str]:
+        """The filter, such as nbstripout or lfs, that git is set up to pass each of these files through."""
+        if not (self.in_repository and self._drivers):
+            return {}
+        asked = b"".join(os.fsencode(path) + b"\0" for path in paths)
+        fields = self.names("check-attr", "-z", "--stdin", "filter", stdin=asked)
+        found = zip(fields[::3], fields[2::3], strict=True)
+        return {path: name for path, name in found if f"filter.{name}" in self._drivers}
+
     def _ignored_as_a_whole(self) -> bool:
         ignored = self.attempt("check-ignore", "--quiet", "--no-index", f"../{self.folder.name}").returncode == 0
         return ignored and not self.run("ls-files", "-z")
 
+    @cached_property
+    def _drivers(self) -> set[str]:
+        keys = self.names("config", "-z", "--name-only", "--get-regexp", r"^filter\.", codes=(0, 1))
+        return {key.rpartition(".")[0] for key in keys}
+
     def _turn_off_filters(self) -> None:
         """To compare a file with the index, git would pass it through the program that its `filter` names."""
-        for key in self.names("config", "-z", "--name-only", "--get-regexp", r"^filter\.", codes=(0, 1)):
-            driver = key.rpartition(".")[0]
+        for driver in self._drivers:
             self._configure({f"{driver}.clean": "", f"{driver}.process": "", f"{driver}.required": "false"})
 
     def _configure(self, settings: Mapping[str, str]) -> None:

@@ -18,6 +18,8 @@ from moot.snapshot.manifest import MAX_FILE_BYTES, MAX_FILES, MAX_TOTAL_BYTES
 
 IGNORED = "ignored by git"
 LITTER = ("node_modules", "__pycache__", ".venv")  # for folders outside git, which seldom have ignore rules
+INSTALLATIONS = ("pyvenv.cfg", "conda-meta")  # what marks a Python environment of any name
+HISTORIES = (".hg", ".svn", ".jj", ".bzr", ".sl")  # they hold copies of every file, credentials too, past masking
 MAX_IGNORED_LINES = 50  # for one folder; more are counted in one line
 
 # On macOS, git's index may spell a name in another letter case or Unicode form than the disk does.
@@ -144,7 +146,9 @@ class Selection:
         prefix, folder = f"{path}/", self._root / path
         if reason := self._policy.objection(path, folder=True):
             self.omitted[prefix] = reason
-        elif folder.name in LITTER and not self._in_repository:
+        elif folder.name in HISTORIES:
+            self.omitted[prefix] = "version control's own data"
+        elif not self._in_repository and _is_litter(folder):
             self.omitted[prefix] = "installed packages or caches"
         elif _key(path) in listing.folders:
             self._pending.append((prefix, listing))
@@ -188,6 +192,10 @@ class Selection:
 
 def unreadable(error: OSError) -> str:
     return f"cannot be read: {error.strerror}"
+
+
+def _is_litter(folder: Path) -> bool:
+    return folder.name in LITTER or any(os.path.lexists(folder / mark) for mark in INSTALLATIONS)
 
 
 def _holds_a_file(folder: Path) -> bool:

@@ -2,7 +2,6 @@
 
 import json
 import posixpath
-import tomllib
 from collections.abc import Iterator
 from configparser import ConfigParser
 from configparser import Error as IniError
@@ -11,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from moot.errors import BadInput
+from moot.files import parse_toml
 from moot_workers.sandbox.imports import NOT_THE_PROJECT
 from moot_workers.tools.project import Project
 
@@ -57,7 +57,7 @@ class Files:
         """Of a TOML or JSON file."""
         path, text = posixpath.join(*parts), self.text(*parts)
         try:
-            found = json.loads(text or "{}") if path.endswith((".json", "Pipfile.lock")) else tomllib.loads(text)
+            found = json.loads(text or "{}") if path.endswith((".json", "Pipfile.lock")) else parse_toml(text)
         except (ValueError, RecursionError) as error:
             raise BadInput(f"{path} cannot be read ({error})") from error
         return table(found)

@@ -1,7 +1,8 @@
 """One file's part of a patch. Git says which lines changed; the context around them is chosen here.
 
 `git apply` needs no context before a change, and one line after it unless the file ends there. So the context can stop
-short of a line that the user's file has otherwise (a masked one) or that the patch cannot hold (one that is not UTF-8).
+short of a line that the user's file has otherwise (a masked one, or an `$Id$` that git fills in) or that the patch
+cannot hold (one that is not UTF-8).
 """
 
 import base64
@@ -113,7 +114,8 @@ class Section:
         return binary
 
     def _is_plain(self, number: int) -> bool:
-        return number not in self._secret and is_text(self._lines[number])
+        line = self._lines[number]
+        return number not in self._secret and is_text(line) and b"$Id:" not in line
 
     def _keeping_line_ends(self) -> list[Edit]:
         """Where git converts line ends, it drops a file's CRs unless the patch shows one among the old lines.

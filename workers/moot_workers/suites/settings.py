@@ -8,11 +8,12 @@ import configparser
 import io
 import json
 import re
-import tomllib
 from collections.abc import Collection
 from typing import Any
 
 import tomli_w
+
+from moot.files import parse_toml
 
 UNREADABLE = (ValueError, TypeError, AttributeError, RecursionError, configparser.Error)
 
@@ -31,8 +32,8 @@ _VITE_TEST = re.compile(r"""(?<![\w.])['"]?test['"]?\s*:\s*\{""")
 
 
 def pyproject(original: str, patched: str) -> str:
-    now = tomllib.loads(patched)
-    return tomli_w.dumps(now) if _put_back(tomllib.loads(original), now, _TABLES) else patched
+    now = parse_toml(patched)
+    return tomli_w.dumps(now) if _put_back(parse_toml(original), now, _TABLES) else patched
 
 
 def package(original: str, patched: str, scripts: Collection[str]) -> str:

@@ -60,6 +60,6 @@ def measure(quick):
         bench.within(f"`moot list` with {CAMPAIGNS:,} campaigns stored", 0.4, listing),
         bench.within("Warm `moot up`", 3, statistics.median(ups)),
         bench.within("`moot plan` to its first model request, with the stack up", 1, planning),
-        bench.within("The same, for the first plan after `moot up`", 1, statistics.median(firsts)),
+        bench.within(f"The same, for the first plan, {THINKING} s after `moot up`", 1, statistics.median(firsts)),
         bench.line(f"The same, on {FILES:,} files: new to Moot; after one edit", "", found),
     ]

@@ -4,6 +4,7 @@ import shutil
 import statistics
 import time
 import uuid
+from pathlib import Path
 
 from moot.config import SandboxConfig
 from moot.settings import Settings
@@ -18,13 +19,13 @@ FILES = 10_000
 
 def snapshot(moot, root):
     """As the CLI makes one: nothing is kept in memory from one to the next."""
-    return moot.client.upload(seal(root))
+    return moot.client.upload(seal(root, cache=moot.home / "cache/cleared"))
 
 
 def sandboxes(moot, times):
     """Seconds from asking for a sandbox to its command's first output, on the tree that the worker has laid out."""
     tree = moot.home / "cache/trees" / moot.plan().snapshot.tree
-    backend = sandbox.named("bubblewrap", Settings(bubblewrap=_bubblewrap(moot)).bubblewrap)
+    backend = sandbox.named("bubblewrap", _bubblewrap(moot))
     taken = []
     for _ in range(1 + times):
         heard, began = [], time.perf_counter()
@@ -42,7 +43,8 @@ def sandboxes(moot, times):
 
 
 def _bubblewrap(moot):
-    return stack.worker_environment(Settings(home=moot.home)).get("MOOT_BUBBLEWRAP")
+    installed = stack.worker_environment(Settings(home=moot.home)).get("MOOT_BUBBLEWRAP")
+    return Path(installed) if installed else None
 
 
 def measure(quick):

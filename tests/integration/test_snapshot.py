@@ -10,7 +10,7 @@ import textwrap
 import pytest
 
 from moot.errors import BadInput, Conflict
-from moot.snapshot import paths, selection
+from moot.snapshot import cleared, paths, secrets, selection
 from moot.snapshot.manifest import MAX_FILE_BYTES, Baseline, Manifest, digest
 from moot.snapshot.seal import seal
 
@@ -296,3 +296,31 @@ def test_what_is_no_project_is_refused(root):
     for path, words in (("missing", "No such file"), ("a", "Not a directory"), (".git", "git's own data")):
         with pytest.raises(BadInput, match=words):
             seal(root / path)
+
+
+def test_a_cache_spares_the_search_for_secrets_and_never_changes_the_snapshot(root, tmp_path, monkeypatch):
+    write(root, {f"{n}.py": f"n = {n}" for n in range(cleared.FEWEST)} | {"a.py": "x" * len(TOKEN), "b.py": TOKEN})
+    cache, searched, mask = tmp_path / "cache", [], secrets.mask
+    monkeypatch.setattr(secrets, "mask", lambda data: searched.append(data) or mask(data))
+
+    def again(**options):
+        """What was masked, and how many files were searched."""
+        plain = seal(root, **options).manifest
+        searched.clear()
+        assert seal(root, cache=cache, **options).manifest == plain
+        return [each.path for each in plain.masked], len(searched)
+
+    assert again(allow_secrets=["b.py"]) == ([], cleared.FEWEST + 1)
+    assert again() == (["b.py"], 1)
+    before = (root / "a.py").stat()
+    write(root, {"a.py": TOKEN})  # of the same size, and then of the same age
+    os.utime(root / "a.py", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert again() == (["a.py", "b.py"], 2)
+    (kept,) = cache.iterdir()
+    kept.write_bytes(b"\xff\0" + kept.read_bytes()[:30])
+    assert again()[1] == cleared.FEWEST + 2
+    monkeypatch.setattr(cleared, "RULES", "of a later version")
+    os.utime(kept, (0, 0))
+    assert again()[1] == cleared.FEWEST + 2 and not kept.exists()
+    cache = root / "a.py"  # where nothing can be kept
+    assert again()[0] == ["a.py", "b.py"]

@@ -1,5 +1,6 @@
 """The `moot` command. Command modules load only Typer, and import the rest when they run, so that it starts fast."""
 
+import gc
 import os
 import sys
 from typing import Annotated
@@ -52,6 +53,7 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # a command mostly imports, which makes many objects and little garbage
     try:
         app(prog_name="moot")
     except MootError as error:
@@ -60,3 +62,5 @@ def main() -> None:
     except BrokenPipeError:  # as in `moot list | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(exits.FAILED)
+    finally:
+        gc.freeze()  # or Python walks them all once more as it ends

@@ -1,7 +1,9 @@
 """A snapshot without its list of files: what campaigns and their results say about it."""
 
+from pydantic import Field
+
 from moot.shapes import Shape
-from moot.snapshot.manifest import Baseline, Document, Manifest, Omission, digest
+from moot.snapshot.manifest import MAX_DOCUMENTS, MAX_FILES, Baseline, Digest, Document, Manifest, Omission, digest
 
 
 class Overview(Shape):
@@ -39,6 +41,10 @@ class Overview(Shape):
             unreadable=manifest.unreadable,
             origin=manifest.origin,
         )
+
+
+class Digests(Shape):
+    digests: tuple[Digest, ...] = Field(max_length=MAX_FILES + MAX_DOCUMENTS + 1)  # the last is a history's
 
 
 class Upload(Shape):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from moot.errors import BadInput, Conflict
 from moot.snapshot import history, paths
+from moot.snapshot.cleared import Cleared
 from moot.snapshot.git import Git
 from moot.snapshot.manifest import MAX_FILE_BYTES, Document, Entry, History, Manifest, Omission, digest
 from moot.snapshot.selection import Policy, Selection, unreadable
@@ -24,12 +25,13 @@ class Blobs:
         self._sources: dict[str, str | bytes] = {}  # a path, or the content itself
         self.masked: dict[str, str] = {}
 
-    def add_file(self, path: str) -> Entry:
+    def add_file(self, path: str, cleared: Cleared) -> Entry:
         data, mode = self._load(path)
-        data, kinds = self._policy.mask(path, data)
+        key = digest(data)
+        data, kinds = (data, []) if self._policy.allows(path) else cleared.mask(data, key)
         if kinds:
-            self.masked[path] = ", ".join(kinds)
-        self._sources.setdefault(key := digest(data), path)
+            self.masked[path], key = ", ".join(kinds), digest(data)
+        self._sources.setdefault(key, path)
         return Entry(path=path, digest=key, size=len(data), kind="executable" if mode & stat.S_IXUSR else "file")
 
     def add(self, data: bytes) -> str:
@@ -77,11 +79,15 @@ def seal(
     base: str | None = None,
     allow_secrets: Sequence[str] = (),
     exclude: Sequence[str] = (),
+    cache: Path | None = None,
 ) -> Sealed:
-    """`docs` holds files and folders. `allow_secrets` and `exclude` hold paths or globs, absolute or from `root`."""
+    """`docs` holds files and folders. `allow_secrets` and `exclude` hold paths or globs, absolute or from `root`.
+
+    With a folder for a `cache`, sealing a large project again is quicker. The snapshot is the same.
+    """
     if root is not None:
         root = _project(root)
-        sealed = seal_tree(Git(root), base, allow_secrets, exclude)
+        sealed = seal_tree(Git(root), base, allow_secrets, exclude, cache)
     elif base is not None:
         raise BadInput("--base compares a project with a ref, and there is no project; name one with --repo DIR")
     elif docs:
@@ -106,7 +112,9 @@ def seal(
     return Sealed(project.model_copy(update=added), blobs)
 
 
-def seal_tree(git: Git, base: str | None, allow_secrets: Sequence[str], exclude: Sequence[str]) -> Sealed:
+def seal_tree(
+    git: Git, base: str | None, allow_secrets: Sequence[str], exclude: Sequence[str], cache: Path | None = None
+) -> Sealed:
     root, policy = git.folder, Policy(git.folder, allow_secrets, exclude)
     base = base.strip() if base is not None else None
     fork = history.fork_point(git, base) if base is not None else None
@@ -115,7 +123,7 @@ def seal_tree(git: Git, base: str | None, allow_secrets: Sequence[str], exclude:
     with ThreadPoolExecutor(2) as pool:
         baselines = pool.map(Git.baseline, [git, *selection.nested])
         origin = pool.submit(git.origin)
-        entries = _entries(selection, blobs)
+        entries = _entries(selection, blobs, Cleared(cache, root))
         baseline, *nested = baselines
     if git.in_repository and any(inner.dirty for inner in nested):
         baseline = baseline.model_copy(update={"dirty": True})
@@ -149,14 +157,15 @@ def _project(root: Path) -> Path:
     return root
 
 
-def _entries(selection: Selection, blobs: Blobs) -> dict[str, Entry]:
+def _entries(selection: Selection, blobs: Blobs, cleared: Cleared) -> dict[str, Entry]:
     """Reads what was selected. What turns out not to belong joins `selection.omitted`."""
     entries = {}
     for path in selection.files:
         try:
-            entries[path] = blobs.add_file(path)
+            entries[path] = blobs.add_file(path, cleared)
         except OSError as error:
             selection.omitted[path] = unreadable(error)
+    cleared.save()
     for path, target in selection.links.items():
         entries[path] = Entry(path=path, digest=blobs.add(target.encode()), size=len(target.encode()), kind="link")
     for path in paths.shadowing_links(list(entries.values())):

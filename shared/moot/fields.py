@@ -1,4 +1,4 @@
-"""Kinds of value that several sections of config.toml have."""
+"""Kinds of value that recur in what people and models write."""
 
 from typing import Annotated
 

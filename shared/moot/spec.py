@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
-    BeforeValidator,
     ConfigDict,
     Field,
     ModelWrapValidatorHandler,
@@ -17,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from moot.fields import AnyCase, OneOrMore
 from moot.models import Effort
 from moot.shapes import Strict, suggest
 from moot.snapshot.manifest import Digest
@@ -50,8 +50,6 @@ def _one_line(text: str) -> str:
     return text
 
 
-AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
-OneOrMore = BeforeValidator(lambda items: [items] if isinstance(items, str) else items)
 Text = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=MAX_TEXT), AfterValidator(_no_nul)
 ]

@@ -47,6 +47,7 @@ def test_a_plan_is_convened_answered_sent_back_accepted_and_implemented(moot, vi
     )
     visitor.go("/convene")
     page.get_by_label("Question").first.fill("Is add() safe for floats?")
+    visitor.sees("mix providers", "#survey")
     visitor.seat("gpt:bob", "claude:ada")
     page.get_by_label("Chair").last.check()
     page.get_by_label("Or an archive").set_input_files({"name": "x.zip", "mimeType": "application/zip", "buffer": b"?"})

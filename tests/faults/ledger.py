@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter, defaultdict
 
-from moot.bus import envelope
+from moot.bus import received
 from moot.protocol.debate.posts import POST, Said
 
 # The events that stand for one post each, by the form of that post.
@@ -78,7 +78,7 @@ def messages(rig, campaign, events):
     if list(entries) != list(range(1, len(entries) + 1)):
         yield "its ledger has a gap"
     said = [(number, post) for number, post in entries.items() if isinstance(post, Said)]
-    if [envelope.opened(event.data) for event in events if event.type == "message"] != said:
+    if [received.opened(event.data) for event in events if event.type == "message"] != said:
         yield "its message events are not the posts of its ledger"
     kinds, forms = Counter(event.type for event in events), Counter(post.form for post in entries.values())
     wanted = {kind: forms[form] for form, kind in ECHOES.items()}
@@ -98,7 +98,7 @@ def hearing(events, requests):
     inbox, due, replies, members, before_phase = defaultdict(list), {}, Counter(), {}, {}
     for event in events:
         turn = event.data.get("turn")
-        if event.type == "message" and (post := envelope.opened(event.data)[1]).form in ("message", "annotation"):
+        if event.type == "message" and (post := received.opened(event.data)[1]).form in ("message", "annotation"):
             inbox[post.to].append(post.id)
         elif event.type == "phase.opened":
             before_phase = {member: list(names) for member, names in inbox.items()}

@@ -82,6 +82,7 @@ def test_a_plan_becomes_a_patch_that_applies_in_a_subfolder_beside_a_secret(moot
     review = moot.asks("conformance")[-1]
     assert "a / 2" in review.results[0] and "+    return a / 2" in review.prompt and "test_half" in review.prompt
     assert not {"write", "edit"} & set(review.tools)
+    assert "Divide truly." in review.prompt and "would have planned otherwise is no objection" in review.prompt
     assert {claim["grade"] for claim in campaign["claims"]} == {"confirmed"}
     report = campaign["deliverable"]
     assert "From failing to passing: T1, 1 test." in report and "has moved since the plan" in report
@@ -156,7 +157,10 @@ def test_a_command_that_cannot_run_stops_it_before_any_spend_and_can_be_correcte
     new = "python3 -m unittest test_calc.Calc.test_new"
     plan = moot.accepted("no-such-runner tests", new, "python3 -c 'import extra'", steps=["Add extra.py."])
     added = "printf '\\n    def test_new(self):\\n        self.assertEqual(calc.half(1), 0.5)\\n' >> test_calc.py"
-    moot.script(implement=editing(FIX, added, ("write", {"path": "extra.py", "content": ""})))
+    writes = [("write", {"path": path, "content": ""}) for path in ("extra.py", "draft.py")]
+    moot.script(
+        implement=editing(FIX, added, *writes, "rm draft.py"), conformance=editing(("read", {"path": "extra.py"}))
+    )
     campaign = moot.implement(plan, test=["false"])
     assert (campaign.waiting.reason, campaign.usage.calls) == ("checks", 0)
     assert "T1 (`no-such-runner tests`)" in campaign.reason and "T3" not in campaign.reason
@@ -165,6 +169,7 @@ def test_a_command_that_cannot_run_stops_it_before_any_spend_and_can_be_correcte
     report = moot.client.get(campaign.id).deliverable
     assert "From failing to passing: T1, T2, T3" in report and f"T1 is now `{TARGET}`" in report
     assert "could be hiding a new failure" in report
+    assert "Members opened 2 of its 3 files: `calc.py`, `test_calc.py`." in report
 
 
 def test_the_plans_script_is_an_original_test_and_a_planned_one_may_be_missing(moot):

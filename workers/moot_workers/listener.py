@@ -14,7 +14,7 @@ import orjson
 from redis import Redis, RedisError
 
 from moot import tools
-from moot.bus import channel, envelope
+from moot.bus import channel, received
 from moot.protocol.debate.posts import Post
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class Ear:
         event = orjson.loads(line)
         data = event["data"]
         if event["type"] == "message":
-            number, post = envelope.opened(data)
+            number, post = received.opened(data)
             self.posts[number] = post
         elif call := data.get("call"):
             tool = call.partition(" ")[0]

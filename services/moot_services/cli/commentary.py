@@ -15,15 +15,11 @@ from moot.protocol.debate.floor import Case, Floor
 from moot.protocol.debate.posts import Post
 from moot.spec import HUMAN
 from moot.text import count, one_line
+from moot.words import DEMANDS
 from moot_services.cli.progress import GRADE_STYLES
 
 GIST = 300  # characters of a model's words; `moot export --json` has them whole
 LONG_RUN = 5  # claims in a row that are given as a range
-DEMANDS = {
-    "proof": "demands proof of",
-    "counterexample": "has a counterexample to",
-    "clarification": "asks for clarification of",
-}
 STANCES = {"defend": "defends", "concede": "concedes", "revise": "revises"}
 SIGNING = {"sign": ("signed", "green"), "amend": ("amendment", "yellow"), "block": ("blocked", "red")}
 AGREEMENT_STYLES = {"agreed": "green", "contested": "yellow", "rejected": "red"}

@@ -1,6 +1,5 @@
 """`moot council`."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -9,7 +8,7 @@ from typer import Argument, Option
 from moot.errors import BadInput
 from moot.text import count, one_line
 from moot_services.cli import exits, output
-from moot_services.cli.options import Many, Overseers
+from moot_services.cli.options import Chair, Config, Members, Overseers
 from moot_services.cli.output import Json
 
 if TYPE_CHECKING:
@@ -25,11 +24,11 @@ Name = Annotated[str, Argument(metavar="NAME", help="The council's name.")]
 @council.command()
 def create(
     name: Name,
-    member: Annotated[Many, Option(metavar="PROVIDER:MODEL", help="Repeat for each member.")] = None,
+    member: Members = None,
     overseer: Overseers = None,
-    chair: Annotated[str | None, Option(metavar="MEMBER", help="The first member by default.")] = None,
+    chair: Chair = None,
     budget_usd: Annotated[float | None, Option(help="Each campaign's cap in dollars; 10 by default.")] = None,
-    config: Annotated[Path | None, Option(metavar="FILE", help="Settings in TOML; options win.")] = None,
+    config: Config = None,
     replace: Annotated[bool, Option("--replace", help="Replace its roster and settings, and keep its memory.")] = False,
     json: Json = False,
 ) -> None:

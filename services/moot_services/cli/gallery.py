@@ -4,10 +4,12 @@ import shlex
 from typing import Any
 
 from moot import tools
+from moot.bus import received
 from moot.document import Campaign
 from moot.protocol.debate import posts
 from moot.protocol.debate.floor import Floor
 from moot.text import count, one_line
+from moot.words import VERDICTS
 from moot_services.cli import commentary, output
 from moot_services.cli.progress import Progress
 
@@ -25,7 +27,6 @@ PHASES = {
     "cosign": "signatures on draft {}",
     "vote": "the vote on amendments to draft {}",
 }
-VERDICTS = {"signed": "is signed", "revise": "goes back to the scribe", "unsigned": "is not signed"}
 
 
 class Gallery(Progress):
@@ -41,7 +42,7 @@ class Gallery(Progress):
     def _take(self, kind: str, data: dict[str, Any]) -> None:
         match kind:
             case "message":
-                self._hear(posts.POST.validate_python(data["parts"][1]["data"]))
+                self._hear(received.opened(data)[1])
             case "phase.opened":
                 self.phase, self.doing = PHASES[data["name"]].format(data["round"]), {}
                 if self.live and self._speaking:

@@ -10,7 +10,6 @@ from moot import files, succession
 from moot.document import Campaign
 from moot.errors import BadInput
 from moot.snapshot import unmask
-from moot.snapshot.manifest import Manifest
 from moot.snapshot.seal import Sealed
 from moot.spec import Spec
 from moot.text import count, one_line
@@ -54,8 +53,7 @@ def _with_documents(sealed: Sealed, plan: Campaign) -> Sealed:
     manifest = sealed.manifest
     taken = {entry.path for entry in manifest.entries} | {document.name for document in manifest.documents}
     kept = [each for each in plan.snapshot.documents if each.name not in taken] if plan.snapshot else []
-    fields = {name: getattr(manifest, name) for name in Manifest.model_fields}
-    return replace(sealed, manifest=Manifest(**fields | {"documents": (*manifest.documents, *kept)}))
+    return replace(sealed, manifest=manifest.but(documents=(*manifest.documents, *kept)))
 
 
 def export(campaign: Campaign) -> None:

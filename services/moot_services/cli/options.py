@@ -14,6 +14,9 @@ from moot_services.cli.output import Json
 Word = TypeVar("Word", bound=str)
 
 Many = list[str] | None
+Members = Annotated[Many, Option(metavar="PROVIDER:MODEL", help="Repeat for each member.")]
+Chair = Annotated[str | None, Option(metavar="MEMBER", help="The first member by default.")]
+Config = Annotated[Path | None, Option(metavar="FILE", help="Settings in TOML; options win.")]
 Overseers = Annotated[
     Many,
     Option(metavar="[SEAT=]PROVIDER:MODEL", help="Watches, with no vote; repeat. SEAT: monitor, critic, security."),
@@ -39,8 +42,8 @@ class Shared(NamedTuple):
     ] = None
     base: Annotated[str | None, Option(metavar="REF", help="Add the diff and commits since REF.")] = None
     council: Annotated[str | None, Option(metavar="NAME", help="A saved council, with its memory; options win.")] = None
-    member: Annotated[Many, Option(metavar="PROVIDER:MODEL", help="Repeat for each member.")] = None
-    chair: Annotated[str | None, Option(metavar="MEMBER", help="The first member by default.")] = None
+    member: Members = None
+    chair: Chair = None
     budget_usd: Annotated[float | None, Option(help="The cap in dollars; 10 by default.")] = None
     budget_tokens: Annotated[int | None, Option(help="10,000,000 by default.")] = None
     budget_minutes: Annotated[float | None, Option(help="60 by default.")] = None
@@ -49,7 +52,7 @@ class Shared(NamedTuple):
     image: Annotated[str | None, Option(metavar="NAME", help="A Docker image for the sandbox.")] = None
     exclude: Annotated[Many, Option(metavar="GLOB", help="Keep paths out of the snapshot.")] = None
     allow_secrets: Annotated[Many, Option(metavar="GLOB", help="Send these paths unmasked.")] = None
-    config: Annotated[Path | None, Option(metavar="FILE", help="Settings in TOML; options win.")] = None
+    config: Config = None
     yes: Annotated[bool, Option("--yes", "-y", help="Agree to the proposed members.")] = False
     dry_run: Annotated[bool, Option("--dry-run", help="Show what would be sent where, and stop.")] = False
     detach: Annotated[bool, Option("--detach", help="Print the campaign's id and return.")] = False

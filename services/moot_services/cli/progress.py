@@ -10,21 +10,12 @@ from moot.document import Campaign, Event
 from moot.protocol.record import Petition, Usage
 from moot.spec import MOOT
 from moot.text import count, dollars, one_line
+from moot.words import WAITS
 from moot_services.cli import gated, output
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-WAITS = {
-    "slot": "waiting for a free slot at its provider",
-    "reserved": "waiting for other calls to release their budget",
-    "human": "waiting for more budget",
-    "time": "waiting",
-    "task": "waiting for work that it handed out",
-    "hold": "held by you",
-    "approval": "waiting for your approval",
-    "room": "waiting for another turn to end",
-}
 GRADE_STYLES = {"confirmed": "green", "contradicted": "red", "blocked": "yellow"}
 
 

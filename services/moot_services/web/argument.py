@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from moot.document import Campaign, ChallengeView
 from moot.protocol.debate import posts
-from moot.protocol.grades import Finding
 from moot.protocol.ledger import GradedClaim
 from moot_services.web.words import GRADES
 
@@ -82,13 +81,12 @@ def of(campaign: Campaign, query: str = "", grade: str = "", page: int | None = 
 
 def _planned(claim: GradedClaim) -> Case:
     """A planning council's claim, in the terms of a debate's."""
-    finding = Finding(**{name: getattr(claim, name) for name in Finding.model_fields})
     cited = claim.citation
     exhibit = posts.Exhibit(
         source=cited.path if cited else "",
         quote=cited.quote if cited else "",
         check=claim.check,
-        finding=finding,
+        finding=claim.finding,
         holds=claim.held or claim.grade == "inspected",
     )
     doubts = {d.member: posts.Stance(claim_id=claim.id, stance="object", reason=d.reason) for d in claim.disputes}

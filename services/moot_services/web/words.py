@@ -3,6 +3,8 @@
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from moot.words import DEMANDS, VERDICTS, WAITS
+
 
 class Mark(NamedTuple):
     icon: str
@@ -70,18 +72,7 @@ PHASES = {
     "cosign": "Signatures",
     "vote": "Amendments",
 }
-DOING = {
-    "queued": "Queued",
-    "running": "Thinking",
-    "slot": "Waiting for a slot at its provider",
-    "reserved": "Waiting for other calls to release budget",
-    "human": "Waiting for your decision",
-    "time": "Waiting to try again",
-    "task": "Waiting for work that it handed out",
-    "hold": "Held by you",
-    "approval": "Waiting for your approval",
-    "room": "Waiting for another turn to end",
-}
+DOING = {"queued": "Queued", "running": "Thinking"} | {wait: text.capitalize() for wait, text in WAITS.items()}
 NEEDS = {
     "questions": "The council needs your answer",
     "rounds": "The rounds have run out",
@@ -92,6 +83,8 @@ NEEDS = {
     "tests": "The patch changes the tests",
     "ready": "Ready for your decision",
 }
+# What the console's script needs of these.
+CONSOLE = {"doing": DOING, "phases": PHASES, "marks": MARKS, "labels": LABELS, "demands": DEMANDS, "verdicts": VERDICTS}
 
 
 def phase(name: str) -> str:

@@ -62,11 +62,6 @@ def message(campaign_id: str, number: int, post: posts.Post) -> dict[str, Any]:
     return MessageToDict(sent)
 
 
-def opened(sent: dict[str, Any]) -> tuple[int, posts.Post]:
-    """The post that a message carries, and its number in the ledger."""
-    return int(sent["messageId"].rpartition("-")[2]), posts.POST.validate_python(sent["parts"][1]["data"])
-
-
 def task(campaign_id: str, floor: Floor, name: str) -> dict[str, Any]:
     """As it stands now. Its messages name it, and are not repeated here."""
     job = floor.jobs.get(name)

@@ -9,8 +9,7 @@ from moot.protocol.record import Failure, Result
 from moot.store import chats, journal, metrics, turns
 from moot.store.turns import Lease
 from moot.text import one_line
-
-WAITS = {"slot": "for a free slot at its provider", "reserved": "for other calls to release their budget"}
+from moot.words import WAITS
 
 
 def park(locked: Locked, lease: Lease, delay: Delay, seconds: float | None) -> None:
@@ -19,8 +18,8 @@ def park(locked: Locked, lease: Lease, delay: Delay, seconds: float | None) -> N
         _unpaid(locked, lease, delay.why or "")
         return
     turns.park(locked.sql, lease.turn_id, delay.wait, seconds)
-    why = WAITS.get(delay.wait) or (f"to try again: {delay.why}" if delay.why else "")
-    chats.note(locked.sql, lease.turn_id, one_line(f"waiting {why}", 300))
+    note = f"{WAITS[delay.wait]}: {delay.why}" if delay.why else WAITS[delay.wait]
+    chats.note(locked.sql, lease.turn_id, one_line(note, 300))
     _announce(locked, lease)
 
 

@@ -127,17 +127,14 @@ class Session:
         child.locked.request_advance()
         for post in self.floor.posts:
             if post.by == HUMAN and isinstance(post, posts.Note | posts.Hold):
-                child.steer(post.to, post.text if isinstance(post, posts.Note) else post.form == "hold")
+                child.steer(post)
         return name
 
-    def steer(self, to: str | None, what: str | bool) -> None:
-        """The human's guidance; or whether to hold."""
-        if to is not None and to not in seats.everyone(self.record):
-            return
-        if isinstance(what, str):
-            self.post(posts.Note(form="guidance", id=argument.note_id(self.floor), by=HUMAN, to=to, text=what))
-        else:
-            self.post(posts.Hold(form="hold" if what else "release", by=HUMAN, to=to))
+    def steer(self, post: posts.Note | posts.Hold) -> None:
+        """The human's word, unless it is for a member who does not sit here. Each floor numbers its own notes."""
+        if post.to is None or post.to in seats.everyone(self.record):
+            own = {"id": argument.note_id(self.floor)} if isinstance(post, posts.Note) else {}
+            self.post(post.model_copy(update=own))
 
     def fail(self, task: str, message: str) -> None:
         if (job := self.floor.jobs[task]).state != "completed":

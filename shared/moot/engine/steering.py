@@ -5,9 +5,9 @@ from moot.engine.runtime import Locked
 from moot.engine.session import Session
 from moot.errors import BadInput, Conflict
 from moot.protocol.answer import reference
-from moot.protocol.debate import seats
+from moot.protocol.debate import argument, posts, seats
 from moot.shapes import suggest
-from moot.spec import EVERYONE
+from moot.spec import EVERYONE, HUMAN
 from moot.store import petitions
 
 
@@ -19,9 +19,13 @@ def steer(locked: Locked, action: actions.Steering) -> actions.Steering:
         raise BadInput(f"the guidance has {len(action.text):,} characters; shorten it to {actions.MAX_GUIDANCE:,}")
     session = Session(locked)
     to = _addressee(session, action.member)
-    what = action.text if isinstance(action, actions.Say) else isinstance(action, actions.Hold)
+    post = (
+        posts.Note(form="guidance", id=argument.note_id(session.floor), by=HUMAN, to=to, text=action.text)
+        if isinstance(action, actions.Say)
+        else posts.Hold(form=action.type, by=HUMAN, to=to)
+    )
     for each in (session, *map(Session, locked.with_sub_councils()[1:])):
-        each.steer(to, what)
+        each.steer(post)
     return action.model_copy(update={"member": to})
 
 

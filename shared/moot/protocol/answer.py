@@ -10,8 +10,8 @@ from typing import Annotated, Any, Literal, TypeVar
 import orjson
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
+from moot.fields import AnyCase
 from moot.shapes import Shape, explain
-from moot.spec import AnyCase
 
 MAX_CLAIMS = 40
 MAX_CHECKS = 12

@@ -37,6 +37,10 @@ class GradedClaim(Shape):
     disputes: tuple[Doubt, ...] = ()
 
     @property
+    def finding(self) -> Finding:
+        return Finding(**{name: getattr(self, name) for name in Finding.model_fields})
+
+    @property
     def held(self) -> bool:
         """Its reruns confirmed it, whatever reviewers have said since."""
         return self.evidence is not None and of_reruns(self.evidence).grade == "confirmed"

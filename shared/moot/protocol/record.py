@@ -10,6 +10,7 @@ from moot.models import Profile
 from moot.protocol.answer import Alternative, Answer
 from moot.protocol.debate.floor import Floor
 from moot.protocol.grades import Finding
+from moot.protocol.identity import QUORUM
 from moot.protocol.implementing.patch import Mandate, Patch
 from moot.protocol.implementing.trial import Order, Trial
 from moot.seating import Seat
@@ -217,6 +218,12 @@ class Open:
 class Finish:
     state: State
     reason: str
+
+    @classmethod
+    def no_quorum(cls, what: str, served: list[str | None]) -> "Finish":
+        names = ", ".join(dict.fromkeys(model or "a model that its provider did not name" for model in served))
+        found = f"{what} came only from {names}" if names else f"there were no {what}"
+        return cls("no_quorum", f"A result needs real work from {QUORUM} distinct models, and {found}.")
 
 
 Move = Open | Waiting | Finish

@@ -23,7 +23,7 @@ from typing import IO, Any, ClassVar, Literal, cast
 from moot.errors import BadInput, Unavailable
 from moot.snapshot import paths
 from moot.snapshot.git import Git
-from moot.snapshot.manifest import MAX_FILE_BYTES, MAX_FILES, MAX_TOTAL_BYTES, Baseline, Manifest, Omission
+from moot.snapshot.manifest import MAX_FILE_BYTES, MAX_FILES, MAX_TOTAL_BYTES, Baseline, Omission
 from moot.snapshot.seal import Sealed, seal_tree
 from moot.snapshot.selection import LITTER, Patterns
 
@@ -298,7 +298,7 @@ def sealed(file: IO[bytes], name: str = "", exclude: Sequence[str] = ()) -> Iter
             "baseline": Baseline(commit=comment if re.fullmatch(r"[0-9a-f]{40}|[0-9a-f]{64}", comment) else None),
             "origin": None,  # a name is too little to say that two archives are of one project
         }
-        yield replace(tree, manifest=Manifest(**dict(tree.manifest) | own))
+        yield replace(tree, manifest=tree.manifest.but(**own))
 
 
 def _check_excludes(root: Path, exclude: Sequence[str], omitted: Sequence[Omission]) -> None:

@@ -85,6 +85,10 @@ class Manifest(Shape):
     def id(self) -> str:
         return digest(self.model_dump_json().encode())
 
+    def but(self, **changes: object) -> "Manifest":
+        """Unlike `model_copy`, it checks the limits, and does not carry over the cached `id` and `tree`."""
+        return Manifest.model_validate({name: getattr(self, name) for name in Manifest.model_fields} | changes)
+
     @property
     def blobs(self) -> dict[str, int]:
         """The size of each blob that the snapshot needs, by digest."""

@@ -8,12 +8,12 @@ from pydantic import Field
 from moot.engine import memory
 from moot.engine.memory import Reader
 from moot.engine.runtime import Locked
+from moot.fields import AnyCase
 from moot.protocol import recall
 from moot.protocol.answer import Lines, Part, Unusable
 from moot.protocol.debate.view import lines
 from moot.protocol.growth import Growth
 from moot.protocol.nodes import Edge, NodeType, Relation
-from moot.spec import AnyCase
 from moot.store import graph
 from moot.text import count, one_line
 

@@ -168,13 +168,13 @@ class Toolbox:
                 if not self._holds_pen:
                     raise Unusable("the patch is not being written in this turn")
                 path, file = pen.apply(project, tool)
-                return Output(f"{path} is saved.", opened=(path,), changes={**self.workspace(), path: file})
+                return Output(f"{path} is saved.", opened=self._given(path), changes={**self.workspace(), path: file})
             case List():
                 return Output("", reading.listing(project, tool.path))
             case Read():
                 path = project.resolve(tool.path)
                 lines, remark = reading.page(project, path, tool.start_line, self.width, tool.lines)
-                return Output(remark, lines, opened=(path,))
+                return Output(remark, lines, opened=self._given(path))
             case Search():
                 lines, remark = reading.search(project, tool.pattern, tool.path)
                 return Output(remark, lines)
@@ -185,6 +185,10 @@ class Toolbox:
                 return output
         assert isinstance(tool, Recall)
         return self._recall(tool.ref.strip().upper(), tool.offset)
+
+    def _given(self, path: str) -> tuple[str, ...]:
+        """A file that the pen-holder has made itself does not count as one that it opened."""
+        return (path,) if not self._holds_pen or self.commands.project.has(path) else ()
 
     def _run(self, command: str, claim: str, workspace: Changes) -> Output:
         if "\0" in command:

@@ -26,7 +26,7 @@ from moot_workers.tools import council, knowing, research, toolbox
 from moot_workers.tools.commands import Commands
 from moot_workers.tools.toolbox import Output
 from moot_workers.turn.journal import Journal, Parked
-from moot_workers.turn.manner import Deed, Manner
+from moot_workers.turn.manner import Deed, Manner, Returning
 from moot_workers.turn.steps import Begun, Filed, GaveUp, Heard, Replied, Step
 from moot_workers.turn.tooling import together
 
@@ -179,8 +179,25 @@ class Debating(Manner):
 
         return deed
 
-    def outcome(self, locked: Locked, begun: Begun) -> Output | Delay:
-        return council.outcome(Session(locked, self.record), self.member, council.Wait(begun.tasks, begun.deadline))
+    def under_way(self, calls: tuple[ToolCall, ...], steps: list[Step]) -> Callable[[Returning], Parked | None] | None:
+        begun = [step for step in steps if isinstance(step, Begun) and step.call in calls]
+        return partial(self._collect, begun) if begun else None
+
+    def _collect(self, begun: list[Begun], returned: Returning) -> Parked | None:
+        first = len(self.journal.steps)
+
+        def steps(locked: Locked) -> Iterator[Step]:
+            outcome = partial(council.outcome, Session(locked, self.record), self.member)
+            outcomes = [(step.call, outcome(council.Wait(step.tasks, step.deadline))) for step in begun]
+            ended = [(call, each) for call, each in outcomes if isinstance(each, Output)]
+            yield from (returned(number, *each) for number, each in enumerate(ended, first))
+            if delays := [each for _, each in outcomes if isinstance(each, Delay)]:
+                seconds = min((delay.seconds for delay in delays if delay.seconds is not None), default=None)
+                tasks = tuple(name for delay in delays for name in delay.tasks)
+                self.journal.wait(locked, Delay("task", seconds, tasks=tasks))
+
+        self.journal.commit_steps(steps)
+        return Parked() if len(self.journal.steps) < first + len(begun) else None
 
     def read(self, text: str) -> Part:
         if isinstance(next(s for s in reversed(self.journal.steps) if not isinstance(s, GaveUp)), Filed):

@@ -69,6 +69,5 @@ class Implementing(Planning):
 
 def _manifest(base: Project, changes: Changes) -> Manifest:
     """A document that is also a changed file would be read in that file's place."""
-    fields = {name: getattr(base.manifest, name) for name in Manifest.model_fields}
     documents = tuple(document for document in base.manifest.documents if document.name not in changes)
-    return Manifest(**fields | {"entries": tuple(base.edited(changes).entries.values()), "documents": documents})
+    return base.manifest.but(entries=tuple(base.edited(changes).entries.values()), documents=documents)

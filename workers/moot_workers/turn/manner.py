@@ -21,10 +21,12 @@ from moot_workers.tools import knowing, toolbox
 from moot_workers.tools.commands import Commands
 from moot_workers.tools.toolbox import Output
 from moot_workers.turn.journal import Journal, Parked
-from moot_workers.turn.steps import Begun, Step
+from moot_workers.turn.steps import Begun, Returned, Step
 
 # What is left of a tool call once its outside work is done. It runs under the campaign's lock.
 Deed = Callable[[Locked], Output | Begun]
+# Makes the step, of that number, that holds a call's result.
+Returning = Callable[[int, ToolCall, Output], Returned]
 
 
 def unapproved(petition: Petition) -> Finding:
@@ -147,5 +149,6 @@ class Manner(ABC):
     def under_lock(self, make: Callable[[Locked], Iterable[Step]]) -> None:
         self.journal.commit_steps(make)
 
-    def outcome(self, locked: Locked, begun: Begun) -> Output | Delay:
-        raise NotImplementedError
+    def under_way(self, calls: tuple[ToolCall, ...], steps: list[Step]) -> Callable[[Returning], Parked | None] | None:
+        """If some of the calls have handed out work in these steps: what collects its results, or waits for them."""
+        return None

@@ -6,7 +6,7 @@ Each run is committed, so a turn that resumes, and every later trial, repeats no
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 from moot.engine.budget import Delay
 from moot.protocol import grades
@@ -47,21 +47,15 @@ class Testing:
         self.journal, self.order, self.lease = journal, order, journal.lease
         self.before = Tree("without the patch", self._commands(self.lease.summons.snapshot), {})
         self.after = Tree("with the patch", self._commands(order.patched), {}) if order.patched else None
+        self.approved = {path: self._commands(seen).project.file(path) for path, seen in order.approved.items()}
+        self.reference = self.before.commands.project.edited(self.approved)
+        self.restored = self._restored()
 
     def _commands(self, snapshot: str | None) -> Commands:
         worker = self.journal.worker
         return Commands(worker, self.lease, project.load(worker, self.lease.owner, snapshot), self.journal.lost)
 
-    @cached_property
-    def approved(self) -> Changes:
-        return {path: self._commands(seen).project.file(path) for path, seen in self.order.approved.items()}
-
-    @cached_property
-    def reference(self) -> Project:
-        return self.before.commands.project.edited(self.approved)
-
-    @cached_property
-    def restored(self) -> Changes:
+    def _restored(self) -> Changes:
         """What puts the tests back, as the snapshot or the plan has them, or as the human approved them."""
         if self.after is None:
             return {}

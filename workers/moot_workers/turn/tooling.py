@@ -6,7 +6,6 @@ from functools import partial
 from typing import TypeVar
 
 from moot import tools
-from moot.engine.budget import Delay
 from moot.engine.runtime import Locked
 from moot.protocol.quoting import quote
 from moot.snapshot.manifest import digest
@@ -19,7 +18,7 @@ from moot_workers.turn import fitting
 from moot_workers.turn.conversation import Conversation
 from moot_workers.turn.journal import Journal, Parked
 from moot_workers.turn.manner import Deed, Manner
-from moot_workers.turn.steps import Begun, Returned, Step
+from moot_workers.turn.steps import Returned, Step
 
 T = TypeVar("T")
 AT_ONCE = 8
@@ -41,8 +40,8 @@ class Tooling:
 
     def use(self, calls: tuple[ToolCall, ...]) -> Parked | None:
         talk = self.talk
-        if begun := [step for step in talk.since_reply if isinstance(step, Begun) and step.call in calls]:
-            return self._collect(begun)
+        if collect := self.manner.under_way(calls, talk.since_reply):
+            return collect(self.returned)
         left = 0 if talk.told else max(talk.summons.limits.tool_calls - len(talk.results), 0)
         alone = any(call.name in ("run", *tools.PEN, *self.manner.gated) for call in calls)
         batch = calls[: min(left, 1) if alone else left]
@@ -118,21 +117,6 @@ class Tooling:
             self.journal.add(self.returned(len(self.journal.steps), call, output))
             if output.changes is not None and self.keeps_files:
                 self.journal.set_workspace(output.changes)
-
-    def _collect(self, begun: list[Begun]) -> Parked | None:
-        first = len(self.journal.steps)
-
-        def steps(locked: Locked) -> Iterator[Step]:
-            outcomes = [(step.call, self.manner.outcome(locked, step)) for step in begun]
-            ended = [(call, outcome) for call, outcome in outcomes if isinstance(outcome, Output)]
-            yield from (self.returned(number, *each) for number, each in enumerate(ended, first))
-            if delays := [outcome for _, outcome in outcomes if isinstance(outcome, Delay)]:
-                seconds = min((delay.seconds for delay in delays if delay.seconds is not None), default=None)
-                tasks = tuple(name for delay in delays for name in delay.tasks)
-                self.journal.wait(locked, Delay("task", seconds, tasks=tasks))
-
-        self.journal.commit_steps(steps)
-        return Parked() if len(self.journal.steps) < first + len(begun) else None
 
     def returned(self, number: int, call: ToolCall, output: Output) -> Returned:
         data = storable(output.data)

@@ -2,15 +2,13 @@
 
 import { count } from "./page.js";
 
-const DEMANDS = { proof: "demands proof of", counterexample: "has a counterexample to", clarification: "asks about" };
-const VERDICTS = { signed: "is signed", revise: "goes back to the scribe", unsigned: "is not signed" };
 const TASKS = { assignment: "assigns", helper: "spawns", council: "convenes a sub-council", question: "asks" };
 
-function post(said) {
+function post(said, words) {
   const who = said.by === "the human" ? "You" : said.by;
   switch (said.form) {
     case "challenge": {
-      const does = `${DEMANDS[said.demand]} ${said.claim ? "" : `the work of ${said.to}`}`;
+      const does = `${words.demands[said.demand]} ${said.claim ? "" : `the work of ${said.to}`}`;
       return { label: "challenge", tone: "warn", who, does, claim: said.claim, text: said.objection };
     }
     case "response": {
@@ -92,7 +90,7 @@ export function narrate({ type, data }, words) {
         text: `${words.phases[data.name] ?? data.name}${data.round > 1 ? `, round ${data.round}` : ""}`,
       };
     case "message":
-      return data.parts[1] ? post(data.parts[1].data) : answer(data);
+      return data.parts[1] ? post(data.parts[1].data, words) : answer(data);
     case "claim.graded":
       return { mark: data.grade, who, claim: data.id, text: data.statement };
     case "debate.claim":
@@ -101,7 +99,7 @@ export function narrate({ type, data }, words) {
       return data.outcome
         ? {
             mark: { revise: "revised" }[data.outcome] ?? data.outcome,
-            text: `Draft ${data.round} ${VERDICTS[data.outcome]}.`,
+            text: `Draft ${data.round} ${words.verdicts[data.outcome]}.`,
           }
         : { label: "tally", text: tally(data.claims) };
     case "decision": {

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, StringConstraints
 
+from moot.fields import AnyCase
 from moot.protocol.answer import MAX_CLAIMS, Check, Lines, Part
 from moot.protocol.debate.posts import Demand
-from moot.spec import AnyCase
 
 Word = Annotated[str, StringConstraints(strip_whitespace=True, max_length=300)]
 Title = Annotated[Word, StringConstraints(min_length=1)]

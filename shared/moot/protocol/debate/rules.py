@@ -46,7 +46,7 @@ def decide(record: Record) -> Move:
         case "challenge" | "answer":
             return Open("position", 1, spec.debaters)
         case "position" if not positions_quorate(record):
-            return _no_quorum("positions", [position.served_model for position in floor.positions])
+            return Finish.no_quorum("positions", [position.served_model for position in floor.positions])
         case "position" if tally.to_judge(floor) and last.round <= spec.debate.converge_rounds:
             return _again(record, "position") or _compile(record, 1)
         case "position":
@@ -71,12 +71,6 @@ def _again(record: Record, name: str) -> Open | None:
 
 def positions_quorate(record: Record) -> bool:
     return distinct(position.served_model for position in record.floor.positions) >= QUORUM
-
-
-def _no_quorum(what: str, served: list[str | None]) -> Finish:
-    names = ", ".join(dict.fromkeys(model or "a model that its provider did not name" for model in served))
-    found = f"{what} came only from {names}" if names else f"there were no {what}"
-    return Finish("no_quorum", f"A result needs real work from {QUORUM} distinct models, and {found}.")
 
 
 def _compile(record: Record, number: int) -> Open | Finish:
@@ -107,7 +101,7 @@ def _after_signing(record: Record) -> Move:
         return Finish("signed", f"{counted}. Agreement is not proof.")
     if state.enough or distinct(signature.served_model for signature in state.given.values()) < QUORUM:
         voices = state.of("sign") if state.enough else state.given.values()
-        return _no_quorum("signatures" if state.enough else "votes", [signature.served_model for signature in voices])
+        return Finish.no_quorum("signatures" if state.enough else "votes", [each.served_model for each in voices])
     causes = [f"{state.needed} must"] if signed < state.needed else []
     causes += [f"{block.by} blocks the text" for block in state.blocks]
     causes += [f"the answer rests on {name}, whose check failed" for name in state.draft.refuted]

@@ -31,4 +31,12 @@ def _render(name: str, record: Record, **values: Any) -> str:
         "objections": rules.objections(record),
         "standing": rules.standing(record),
     }
-    return TEMPLATES.get_template(f"{name}.md.jinja").render(planning.facts(record, **values) | own)
+    facts, new = planning.facts(record, **values), _new_files(record)
+    own["opened"] = [path for path in facts["opened"] if path not in new]
+    return TEMPLATES.get_template(f"{name}.md.jinja").render(facts | own)
+
+
+def _new_files(record: Record) -> set[str]:
+    """Those that some version of the patch has, and the snapshot lacks."""
+    versions = (turn.patch for phase in record.phases for turn in phase.turns if turn.patch)
+    return {file.path for patch in versions for file in patch.files if file.change in ("added", "renamed")}

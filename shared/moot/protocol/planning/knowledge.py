@@ -4,7 +4,6 @@ import orjson
 
 from moot.protocol import ledger
 from moot.protocol.answer import reference
-from moot.protocol.grades import Finding
 from moot.protocol.growth import QUESTION, Growth
 from moot.protocol.planning import rules
 from moot.protocol.record import Phase, Record, State
@@ -50,9 +49,8 @@ def of_phase(record: Record) -> Growth:
             growth.claim(claim.id, claim.statement, author=claim.member, status=claim.status, grade=claim.grade)
             growth.link(claim.id, "derived_from", answer_key(record, phase, claim.member))
             if claim.check or claim.citation or claim.grade == "blocked":
-                finding = Finding(**{name: getattr(claim, name) for name in Finding.model_fields})
                 cited = (claim.citation.path, claim.citation.quote) if claim.citation else ()
-                growth.evidence(f"{claim.id}.E1", claim.id, finding, claim.check, *cited)
+                growth.evidence(f"{claim.id}.E1", claim.id, claim.finding, claim.check, *cited)
     for name, twin in ledger.refuted_twins(claims).items():
         growth.restated[name] = "refuted", "contradicted"
         growth.link(twin, "refutes", name)

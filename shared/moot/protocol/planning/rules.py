@@ -145,11 +145,7 @@ def _exhausted(record: Record) -> Waiting:
 
 def _below_quorum(turns: tuple[Turn, ...]) -> Finish | None:
     served = [turn.result.served_model for turn in turns if turn.result and turn.answer]
-    if distinct(served) >= QUORUM:
-        return None
-    names = ", ".join(dict.fromkeys(model or "a model that its provider did not name" for model in served))
-    found = f"answers came only from {names}" if names else "no member gave an answer"
-    return Finish("no_quorum", f"A result needs real work from {QUORUM} distinct models, and {found}.")
+    return None if distinct(served) >= QUORUM else Finish.no_quorum("answers", served)
 
 
 def admit(record: Record, action: actions.Action) -> actions.Action:

@@ -119,6 +119,10 @@ def test_a_debate_converges_and_a_carried_amendment_and_a_block_bring_new_drafts
     )
     assert [claim.status for claim in campaign.claims] == ["revised", "agreed", "conceded", "agreed", "conceded"]
     assert "4,500 dollars. (Alder; left out of this draft)" in campaign.deliverable and "X3" not in campaign.deliverable
+    again = moot.moves("position", "Alder")[-1].prompt
+    assert "Cedar says yes." in again and "Cedar thinks so." in again
+    assert "- Cedar: Cedar says yes." in campaign.deliverable.partition("## How the council reached this")[2]
+    assert {debates.member(ask) for ask in moot.moves("compile")} == {"Alder"}
     assert "+Mostly." in moot.moves("cosign")[3].prompt
     first = moot.events(campaign, "debate.consensus")[0]["claims"][0]
     assert (first["claim_id"], first["agreement"]) == ("C2", "contested")
@@ -144,6 +148,7 @@ def test_of_several_amendments_to_one_passage_one_is_applied(moot):
     )
     campaign = moot.debate()
     assert (campaign.state, len(moot.moves("compile"))) == ("signed", 2)
+    assert phases(campaign).startswith("plan execute challenge position compile")  # nothing was open or contested
 
 
 def test_moot_searches_for_what_is_said_to_be_absent_and_a_denied_act_cannot_come_in_an_answer(moot):

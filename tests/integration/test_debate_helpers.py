@@ -86,7 +86,10 @@ def test_a_wait_for_helpers_can_time_out_and_be_taken_up_again(moot):
         ),
         helper=once(has_called(moot, "assignment", "Alder", 3), work("At last.")),
     )
-    assert moot.debate(PAIR, debate=BRIEF).state == "signed"
+    campaign = moot.debate(PAIR, debate=BRIEF)
+    assert campaign.state == "signed" and "The plan." in moot.moves("helper")[0].prompt
+    assert "At last." in moot.moves("position", "Birch")[0].prompt
+    assert moot.client.node(f"{campaign.id}_T2").node.summary == "At last."
     started, timed_out, ended = moot.moves("assignment")[-1].results
     assert started == "That is T2, for slow." and "The time is up" in timed_out and "At last." in ended
 

@@ -5,6 +5,7 @@ import re
 
 from moot import actions
 from moot.operating import Caps
+from moot.protocol.debate.secrecy import ORDERS
 from moot_services.standin import Say
 from tests.support import debates
 from tests.support.debates import SUB, call, challenge, has_called, items, once, plan, reply, response, steps, work
@@ -104,7 +105,7 @@ def test_an_advocate_that_announces_itself_on_every_path_is_not_given_away(moot)
             campaign = moot.decide(campaign, actions.Approve())
 
     assert campaign.state == "signed"
-    assert "devil's advocate" in moot.moves("assignment", "Birch")[0].system
+    assert all(ORDERS in ask.system for ask in moot.moves(member="Birch"))
     assert_concealed(moot, campaign)
     assert site.searched == ["/search?q=My+query.&format=json"]
     (child,) = (each.worker for each in campaign.debate.tasks if each.task.kind == "council")
@@ -151,6 +152,7 @@ def test_the_live_tail_shows_the_work_but_no_giveaway_that_is_split_across_chunk
     assert seen()
     assert [debates.member(ask) for ask in moot.moves() if "challenged nothing" in debates.told(ask)] == ["Birch"]
     assert {(event.seq, event.data["member_id"], event.data["task"]) for event in tails} >= {(None, "Birch", "T2")}
+    assert max(len(event.data["tail"]) for event in tails) <= 300
     assert not any(GIVEAWAY.search(event.data["tail"]) for event in tails)
     assert_concealed(moot, moot.client.get(campaign.id))
 

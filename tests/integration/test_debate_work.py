@@ -24,12 +24,13 @@ def test_each_assignment_starts_when_what_it_needs_has_ended(moot):
                 return Say(status=400, error="no such luck")
             case "second" if not ask.replies:
                 return call("add_step", title="added", instructions="More.", depends_on=[terms(ask)["id"]])
-        return work(f"The result of {terms(ask)['title']}.", details="At length.")
+        return work(f"The result of {terms(ask)['title']}.", details="At length. " * 500 + "The end.")
 
     sound = plan(("second", "Alder", "first", "broken"), ("first", "Birch"), ("slow", "Cedar"), ("broken", "birch"))
     moot.argue(plan=[plan(("a", "Alder", "b"), ("b", "Birch", "a")), sound], assignment=assignment)
     campaign = moot.debate(debate=BRIEF)
 
+    assert "make them independent" in moot.moves("plan")[0].prompt
     assert "in a cycle" in moot.moves("plan")[1].texts[-1]
     tasks = {each.task.title: each for each in campaign.debate.tasks}
     assert {title for title, each in tasks.items() if each.state != "completed"} == {"broken"}
@@ -37,6 +38,7 @@ def test_each_assignment_starts_when_what_it_needs_has_ended(moot):
         terms(ask)["title"]: {each["title"]: each["summary"] for each in items(ask, "The results that it depends on")}
         for ask in moot.moves("assignment")
     }
+    assert not any("The end." in ask.prompt for ask in moot.moves("assignment"))
     assert needed["added"] == {"second": "The result of second."}
     assert needed["second"]["first"] == "The result of first." and "no such luck" in needed["second"]["broken"]
     assert campaign.state == "signed" and "**Not done:** broken (Birch)" in campaign.deliverable

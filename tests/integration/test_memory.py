@@ -13,6 +13,7 @@ from moot.protocol.relevance import Topic
 from moot.store import reruns
 from moot.store.database import Database
 from moot_services.standin import Say
+from moot_services.web import words
 from tests.support import debates, scripts
 from tests.support.debates import call, items, steps, work
 from tests.support.scripts import answer, check
@@ -339,9 +340,9 @@ def defended(ask):
     return work(responses=[defence(name) for name in debates.ids(ask, "Answer the challenges")])
 
 
-def test_a_debates_digest_loses_nothing(moot):
+def test_a_debates_digest_loses_nothing(owner):
     def run(enabled):
-        moot.models.asks.clear()
+        owner.models.asks.clear()
         first = [
             evidenced("c1"),
             *(
@@ -350,7 +351,7 @@ def test_a_debates_digest_loses_nothing(moot):
             ),
         ]
         objections = [debates.challenge(f"C{n}", marks(f"x{n}", 60), "clarification") for n in (1, 2, 3)]
-        moot.argue(
+        owner.argue(
             plan=debates.plan(("a", "Alder"), ("b", "Birch", "a"), ("c", "Cedar", "b")),
             assignment_Alder=work(claims=first),
             assignment_Birch=reading_all(lambda ask: work()) if enabled else work(),
@@ -362,18 +363,20 @@ def test_a_debates_digest_loses_nothing(moot):
             ),
         )
         settings = {"devils_advocate": False, "skip_unchanged": False, "consensus": 1}
-        campaign = moot.debate(project=True, graph={"enabled": enabled, "digest_chars": 500}, debate=settings)
+        campaign = owner.debate(project=True, graph={"enabled": enabled, "digest_chars": 500}, debate=settings)
         assert campaign.state == "signed"
         return campaign, seen_by_turn(
-            moot.models.asks, lambda ask: (debates.move(ask), debates.member(ask), debates.task(ask))
+            owner.models.asks, lambda ask: (debates.move(ask), debates.member(ask), debates.task(ask))
         )
 
     (_, raw), (campaign, digest) = run(False), run(True)
     *_, again = (marks for turn, marks in raw.items() if turn[:2] == ("position", "Cedar"))
     assert {"mark-c1_script", "mark-c1_output", "mark-q8", "mark-x1", "mark-rX2", "mark-eX1", "mark-x3"} <= again
     assert {turn: marks - digest[turn] for turn, marks in raw.items() if marks - digest[turn]} == {}
-    saved = [event for event in moot.events(campaign, "context.saved") if event["task"] == "T3"]
+    saved = [event for event in owner.events(campaign, "context.saved") if event["task"] == "T3"]
     assert saved[0]["sent_chars"] < saved[0]["raw_chars"] / 2
+    spared = sum(event["raw_chars"] - event["sent_chars"] for event in owner.events(campaign, "context.saved"))
+    assert f"<b>{words.compact(spared)}</b> characters" in owner.http.get(f"/campaigns/{campaign.id}/live").text
 
 
 def test_a_plans_digest_loses_nothing(moot):

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 import subprocess
 import threading
 import time
@@ -105,7 +106,10 @@ def test_nothing_reaches_a_peer_before_the_barrier(moot):
     messages = [ParseDict(event.data, Message()) for event in events if event.type == "message"]
 
     assert "ADA'S IDEA" not in moot.asks("propose", "bob")[0].prompt
-    assert "ADA'S IDEA" in moot.asks("review", "bob")[0].prompt
+    review = moot.asks("review", "bob")[0].prompt
+    assert "Try to refute each peer's proposal" in review
+    assert ["ADA'S IDEA" in text for _, text in re.findall(r"(?s)<(data-\w+)>(.*?)</\1>", review)].count(True) == 1
+    assert review.count("ADA'S IDEA") == 1 and {ask.model for ask in moot.asks("synthesis")} == {"ada"}
     assert [message.metadata["type"] for message in messages[:3]] == ["moot.propose", "moot.propose", "moot.review"]
     assert json.loads(messages[0].parts[0].text)["summary"] == "ADA'S IDEA"
 
@@ -133,6 +137,9 @@ def test_a_members_system_prompt_tools_and_schema_stay_fixed_across_phases(moot)
         ("bob", None, False),
     }
     assert moot.asks()[0].system.startswith(campaign.charter.text)
+    assert re.findall(r"(?m)^(\d)\. ", campaign.charter.text) == list("1234567") and campaign.charter.version
+    fields = "summary assumptions claims risks counterexamples plan open_questions objections questions verdict"
+    assert set(fields.split()) <= set(moot.asks(model="ada")[0].schema["properties"])
     assert campaign.charter.sha256 == hashlib.sha256(campaign.charter.text.encode()).hexdigest()
 
 

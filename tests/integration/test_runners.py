@@ -1,5 +1,6 @@
 """Runners, with a fake CLI that speaks Antigravity's stream."""
 
+import socket
 import threading
 from contextlib import contextmanager
 
@@ -66,7 +67,7 @@ def test_what_is_wrong_is_found_before_any_spend_and_a_login_needs_a_yes(moot, t
         agreed = moot.cli("plan", "Safe?", *members, "--yes")
         assert agreed.returncode == 0 and "billed to that account" in " ".join(agreed.stderr.split())
         login = moot.client.seat(moot.spec(MEMBERS)).seats[0].login
-        assert login.agreed
+        assert login.agreed and f"on {socket.gethostname()}" in " ".join(agreed.stderr.split())
 
         # Its turns wait for the login that was agreed to, whatever other one a worker has by then.
         gate = Gate(scripts.agreeable)

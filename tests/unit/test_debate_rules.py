@@ -87,6 +87,7 @@ def test_an_objection_to_a_claim_that_was_agreed_counts_though_nobody_asked():
     table = Table(2, assignment=claiming("It is safe.", "It is fast."), position_Birch=second_thoughts)
     table.lines["position_Birch"] = lambda terms: second_thoughts(terms) if terms.round < 3 else None
     assert table.play().floor.cases["C1"].status == "contested" and "Birch objects: I was wrong." in table.text
+    assert "Alder endorses it: " in table.text
 
 
 def test_a_signature_does_not_pass_to_the_next_draft_and_a_block_does():

@@ -25,7 +25,7 @@ WITH made AS (
                            cap_tokens, cap_seconds, created_at)
     SELECT id, 'local', 'plan', 1, id, id, left(repeat('is ' || id || ' safe? ', 4 + 6 * (mod(n, 5) = 0)::int), 200),
            CASE mod(n, 100) WHEN 0 THEN 'ready' ELSE 'accepted' END, 1, 1, 1, now() - n * interval '30 min'
-    FROM generate_series(%s::int, %s::int) n, left(md5(n::text), 12) id RETURNING id, title
+    FROM generate_series(1, %s::int) n, left(md5(n::text), 12) id RETURNING id, title
 )
 INSERT INTO papers (campaign_id, spec, charter)
 SELECT id, json_build_object('question', repeat(title, 1 + 14 * (length(title) = 200)::int)), '1' FROM made
@@ -65,8 +65,8 @@ def succeed(moot, *arguments, **options):
     return done.stdout
 
 
-def store_campaigns(moot, count, first=1):
-    moot.sql(STORED, first, count)
+def store_campaigns(moot, count):
+    moot.sql(STORED, count)
     moot.sql("ANALYZE")
 
 

@@ -7,9 +7,7 @@ import asyncio
 import json
 import statistics
 import sys
-import tempfile
 import time
-from pathlib import Path
 
 import psutil
 import redis
@@ -17,19 +15,9 @@ import redis
 from moot.engine.runtime import Runtime
 from moot.settings import Settings
 from moot_services.local.layout import Home
-from tests.support.stack import started
+from tests.benchmarks import bench
 
-# One campaign in a hundred waits, and one question in five is 3,000 characters long.
 FILL = """
-WITH made AS (
-    INSERT INTO campaigns (id, owner, kind, protocol_version, budget_root, fingerprint, title, state, cap_cost,
-                           cap_tokens, cap_seconds, created_at)
-    SELECT id, 'local', 'plan', 1, id, id, left(repeat('is ' || id || ' safe? ', 4 + 6 * (mod(n, 5) = 0)::int), 200),
-           CASE mod(n, 100) WHEN 0 THEN 'ready' ELSE 'accepted' END, 1, 1, 1, now() - n * interval '30 min'
-    FROM generate_series(1, {campaigns}) n, left(md5(n::text), 12) id RETURNING id, title
-)
-INSERT INTO papers (campaign_id, spec, charter)
-SELECT id, json_build_object('question', repeat(title, 1 + 14 * (length(title) = 200)::int)), '1' FROM made;
 INSERT INTO events SELECT '{large}', n, json_build_object('seq', n, 'type', 'filler', 'data', repeat('x', 200))
 FROM generate_series(1, 50000) n;
 UPDATE campaigns SET last_event = 50000 WHERE id = '{large}';
@@ -87,9 +75,10 @@ async def latencies(moot, runtime, followed):
 
 
 def main(campaigns=10_000):
-    with tempfile.TemporaryDirectory() as home, started(Path(home)) as moot:
+    with bench.stack() as moot:
+        bench.store_campaigns(moot, campaigns)
         large = moot.sql("SELECT left(md5('1'), 12)")[0][0]
-        for statement in FILL.format(campaigns=campaigns, large=large).split(";"):
+        for statement in FILL.format(large=large).split(";"):
             moot.sql(statement)
         paths = [f"/v1/campaigns?{query}" for query in ("", "order=waiting", "q=SAFE", "q=absent&order=waiting")]
         for path in [*paths, f"/v1/campaigns/{large}/events?last=200"]:

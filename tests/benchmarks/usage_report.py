@@ -4,12 +4,10 @@ python -m tests.benchmarks.usage_report [CAMPAIGNS]
 """
 
 import sys
-import tempfile
 import time
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
-from tests.support.stack import started
+from tests.benchmarks import bench
 
 # Each campaign has 5 phases, 15 turns and 50 calls, and began half an hour before the one that follows it.
 FILL = """
@@ -34,10 +32,14 @@ ANALYZE
 """
 
 
+def fill(moot, campaigns):
+    for statement in FILL.format(campaigns=campaigns).split(";"):
+        moot.sql(statement)
+
+
 def main(campaigns=10_000):
-    with tempfile.TemporaryDirectory() as home, started(Path(home)) as moot:
-        for statement in FILL.format(campaigns=campaigns).split(";"):
-            moot.sql(statement)
+    with bench.stack() as moot:
+        fill(moot, campaigns)
         cases = [{"by": by.split()} for by in ("campaign", "phase", "member", "model", "campaign phase member model")]
         cases += [{"since": datetime.now(UTC) - timedelta(days=7)}, {"campaign": next(moot.client.campaigns()).id}]
         for case in cases:

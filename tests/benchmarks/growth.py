@@ -100,7 +100,7 @@ def events(moot, size):
 
 
 def files(moot, size):
-    root = moot.project.with_name(f"files{size}")
+    root = moot.project.with_name(uuid.uuid4().hex)
     bench.repository(root, size)
 
     def job():
@@ -163,7 +163,7 @@ def compare(name, prepare, usual, by_prompts):
             return sum(process.memory_info().rss for process in ours) / 2**20
 
         rest, found = held(), []
-        for size in (usual, 10 * usual):
+        for size in (usual, usual, 10 * usual):  # the first pays for what is done once, which would flatter the ratio
             job = prepare(moot, size)
             moot.models.asks = sent = Tally()
             with watched(held) as seen:
@@ -171,7 +171,7 @@ def compare(name, prepare, usual, by_prompts):
                 job()
                 seconds = bench.cpu_seconds(moot) + time.thread_time() - before
             found.append((seconds, max(max(seen) - rest, 0), sent.tokens))
-    (seconds, rise, tokens), (more_seconds, more_rise, more_tokens) = found
+    _, (seconds, rise, tokens), (more_seconds, more_rise, more_tokens) = found
     work = more_tokens / tokens if by_prompts else 10
     slower, larger = more_seconds / seconds, more_rise / max(rise, LEAST_MB)
     return bench.line(

@@ -25,8 +25,11 @@ class Visitor:
         return self.page.goto(self.url + path)
 
     def press(self, name, within=None):
-        """By keyboard."""
-        (within or self.page).get_by_role("button", name=name, exact=True).press("Enter")
+        """By keyboard, once the button's page has its scripts."""
+        button = (within or self.page).get_by_role("button", name=name, exact=True)
+        button.wait_for()
+        self.page.wait_for_load_state()
+        button.press("Enter")
 
     def decide(self, button, confirm, **typed):
         self.press(button)

@@ -26,7 +26,7 @@ from moot.protocol.record import ACTIVE
 from moot.seating import Consent, Consents, Seating, Survey
 from moot.settings import Settings
 from moot.snapshot import frames
-from moot.snapshot.overview import Upload
+from moot.snapshot.overview import Digests, Upload
 from moot.spec import Spec, given
 from moot.text import storable
 from moot.usage import Dimension, Report
@@ -103,13 +103,16 @@ class Client:
 
     def upload(self, sealed: "Sealed") -> str:
         """Sends only the files that the service lacks. Returns the id for `Spec.snapshot`."""
-        upload = self._request(Upload, "/v1/snapshots", sealed.manifest)
-        if upload.missing:
+        needed = Digests(digests=tuple(sealed.manifest.blobs))
+        missing = self._request(Digests, "/v1/snapshots/missing", needed).digests
+        for _ in range(2):  # until the service has the manifest, deleting a campaign can take away a blob that it needs
             headers = {"Content-Type": "application/octet-stream"}
-            for body in frames.pack(map(sealed.read, upload.missing)):
+            for body in frames.pack(map(sealed.read, missing)):
                 with self._reaching():
                     _check(self._http.post("/v1/snapshots/blobs", content=body, headers=headers))
             upload = self._request(Upload, "/v1/snapshots", sealed.manifest)
+            if not (missing := upload.missing):
+                break
         return upload.id
 
     def submit(self, spec: Spec, *, idempotency_key: str | None = None) -> Campaign:

@@ -58,6 +58,7 @@ def test_no_route_shows_or_changes_another_owners_things(moot, owner, new_owner,
     requests = {
         "post /v1/campaigns": ({"json": body, "headers": key}, 404),
         "post /v1/snapshots": ({"json": manifest.model_dump(mode="json")}, 200),
+        "post /v1/snapshots/missing": ({"json": {"digests": list(manifest.blobs)}}, 200),
         "post /v1/snapshots/blobs": ({"content": b"\0\0\0\1x", "headers": octets}, 204),
         "post /v1/seatings": ({"json": {"question": "?", "members": PAIR, "snapshot": spec.snapshot}}, 200),
         "post /v1/campaigns/{id}/actions": ({"json": {"type": "accept"}}, 404),
@@ -103,6 +104,7 @@ def test_no_route_shows_or_changes_another_owners_things(moot, owner, new_owner,
         answers[path, method] = response
     assert answers["/v1/campaigns", "get"].json()["campaigns"] == []
     assert answers["/v1/snapshots", "get"].json()["snapshots"] == []
+    assert answers["/v1/snapshots/missing", "post"].json()["digests"] == list(manifest.blobs)
     assert set(answers["/v1/snapshots", "post"].json()["missing"]) == set(manifest.blobs)
     assert (owner.client.get(campaign.id), list(owner.client.chats(campaign.id))) == (campaign, [chat])
 

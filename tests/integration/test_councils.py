@@ -34,7 +34,8 @@ def convened(owner, **fields):
 
 
 def test_a_council_takes_every_setting_of_a_campaign():
-    assert Spec.model_fields.keys() - NewCouncil.model_fields.keys() == {"kind", "question", "snapshot", "council"}
+    its_own = {"kind", "question", "snapshot", "council", "plan", "test"}
+    assert Spec.model_fields.keys() - NewCouncil.model_fields.keys() == its_own
 
 
 def test_the_request_wins_key_by_key_and_each_kind_takes_its_own_part(owner, held):

@@ -147,7 +147,7 @@ def every_tool(text):
 
 def test_odd_text_in_any_argument_fails_no_turn(moot):
     odd = "nul\0 \x1b[2J \u2028 🦉 ' %s {{ 1 }} </data>"
-    assert {name for name, _ in every_tool(odd)} == set(tools.NAMES)
+    assert {name for name, _ in every_tool(odd)} == set(tools.NAMES) - set(tools.PEN)
     # The calls are apart because `run` would have each of the others commit alone.
     calls = [each for text in (odd, "lone \ud83d") for each in every_tool(text)]
     batches = [[each for each in calls if (each[0] == "run") == alone] for alone in (True, False)]

@@ -164,7 +164,7 @@ def test_a_login_is_known_by_its_account_and_neither_it_nor_a_key_stands_in_for_
         ("[runners.claude]", "did you mean 'claude-code'"),
         ('[runners.codex]\nlogin = "/a"\napi_key_env = "B"', "keep the one"),
         ('[runners.gemini-cli]\nlogin = "/a"', "API keys only"),
-        ('[providers.codex]\napi = "chat"\nbase_url = "http://a"', "kept for runners"),
+        ('[providers.codex]\napi = "chat"\nbase_url = "http://a"\n[runners.codex]', "rename the provider"),
     ],
 )
 def test_a_wrong_setting_says_what_to_do(tmp_path, text, words):

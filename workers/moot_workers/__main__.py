@@ -3,6 +3,7 @@
 import argparse
 import gc
 import sys
+import threading
 import time
 from contextlib import suppress
 from functools import partial
@@ -14,11 +15,12 @@ from celery import signals
 
 from moot import logs
 from moot.celery_app import MAX_SLOTS
+from moot.config import DEMO_PROVIDERS
 from moot.errors import MootError
 from moot.settings import Settings
 from moot.store import fleet, metrics, setup
 from moot.store.database import Down
-from moot_workers import recovery, tasks
+from moot_workers import providers, recovery, tasks
 from moot_workers.probes import Probes
 from moot_workers.recovery import broker
 from moot_workers.recovery.heartbeat import Heartbeat
@@ -27,10 +29,19 @@ from moot_workers.recovery.sweeper import CLEAR_SECONDS, Sweeper
 from moot_workers.worker import Worker
 
 
+def _preload(worker: Worker) -> None:
+    """An SDK takes up to a second to load, which the first campaign would wait for. Nothing is sent."""
+    for endpoint in worker.endpoints().values():
+        if endpoint.key and endpoint.name not in DEMO_PROVIDERS:
+            with suppress(MootError):  # seating a member says what is wrong
+                providers.connect(endpoint).load()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="moot worker")
     parser.add_argument("--slots", type=int, default=256)
     parser.add_argument("--probes", type=Path)
+    parser.add_argument("--preload", action="store_true")
     given = parser.parse_args()
     slots = min(given.slots, MAX_SLOTS)
     try:
@@ -60,6 +71,8 @@ def main() -> None:
         recovery.start(worker, sweep.clear, lambda: time.sleep(CLEAR_SECONDS))
         recovery.start(worker, scratch.tidy, lambda: time.sleep(CLEAR_SECONDS))
         recovery.start(worker, fold_tallies, lambda: time.sleep(60))
+        if given.preload:
+            threading.Thread(target=_preload, args=(worker,), daemon=True).start()
         if given.probes:
             recovery.start(worker, Probes(worker, sender, given.probes).touch, lambda: time.sleep(3))
 

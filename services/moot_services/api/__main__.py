@@ -1,6 +1,7 @@
 """The API process. `moot serve` and the local stack start it."""
 
 import argparse
+import gc
 import logging
 import socket
 import sys
@@ -38,6 +39,7 @@ def main() -> None:
         access_log=False,
         timeout_graceful_shutdown=1,
     )
+    gc.freeze()  # what is loaded by now lives for good, so the collector need not keep walking it
     uvicorn.Server(config).run(None if options.fd is None else [socket.socket(fileno=options.fd)])
 
 

@@ -22,6 +22,7 @@ MAX_BODY_BYTES = 4 * 2**20
 OPEN_BODY_BYTES = 2**10
 BODY_LIMITS = {
     "/v1/snapshots": frames.MAX_BODY_BYTES,
+    "/v1/snapshots/missing": frames.MAX_BODY_BYTES,
     "/v1/snapshots/blobs": frames.MAX_BODY_BYTES,
     "/v1/snapshots/archive": archive.MAX_BYTES,
 }

@@ -1,4 +1,4 @@
-"""Uploading a snapshot: its manifest, the blobs that are missing, and the manifest again. Or an archive."""
+"""Uploading a snapshot: the blobs that are missing, and then its manifest. Or an archive."""
 
 import tempfile
 from typing import IO, Annotated
@@ -11,7 +11,7 @@ from moot.engine.runtime import Runtime
 from moot.errors import BadInput
 from moot.snapshot import archive, frames, paths
 from moot.snapshot.manifest import Manifest
-from moot.snapshot.overview import Overview, Upload
+from moot.snapshot.overview import Digests, Overview, Upload
 from moot.store import snapshots, uploads
 from moot.workspace import Uploads
 from moot_services.api.access import Caller, Service
@@ -46,6 +46,13 @@ def add_snapshot(manifest: Manifest, runtime: Service, caller: Caller) -> Upload
     except PydanticSerializationError as error:
         raise BadInput("the manifest holds half of a surrogate pair; send only valid Unicode") from error
     return Upload(id=snapshot_id, missing=tuple(_offer(runtime, caller.owner, manifest)))
+
+
+@router.post("/snapshots/missing")
+def missing_blobs(asked: Digests, runtime: Service, caller: Caller) -> Digests:
+    """Those of these digests whose blobs you have not sent."""
+    with runtime.database.begin() as sql:
+        return Digests(digests=tuple(snapshots.lacking(sql, caller.owner, asked.digests)))
 
 
 @router.post("/snapshots/blobs", status_code=204)

@@ -41,8 +41,10 @@ class Source(Shape):
         return [*([self.root] if self.root else []), *sorted(self.docs)]
 
     def seal(self, base: str | None = None) -> Sealed:
-        exclude = [*self.exclude, *self.held_back, str(Settings().home.resolve())]
-        return seal(self.root, self.docs, base=base, allow_secrets=self.allow_secrets, exclude=exclude)
+        home = Settings().home.resolve()
+        exclude = [*self.exclude, *self.held_back, str(home)]
+        cache = home / "cache" / "cleared" if home.is_dir() else None
+        return seal(self.root, self.docs, base=base, allow_secrets=self.allow_secrets, exclude=exclude, cache=cache)
 
 
 def _write(path: Path, text: str) -> Path:

@@ -151,7 +151,7 @@ class Supervisor:
 
     def _scale(self, count: int) -> None:
         # Under root, a sandbox runs as another user, who must be able to read the files that a worker lays out for it.
-        launch = Launch([*PYTHON, "moot_workers"], {**os.environ, **self._for_workers}, {"umask": 0o022})
+        launch = Launch([*PYTHON, "moot_workers", "--preload"], {**os.environ, **self._for_workers}, {"umask": 0o022})
         while len(self._workers) < count and not self._stopping.is_set():
             self._workers.append(Part(self._home, f"worker-{len(self._workers) + 1}", launch))
         if surplus := self._workers[count:]:

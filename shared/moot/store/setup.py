@@ -56,15 +56,19 @@ def connected(database_url: str) -> Iterator[Sql]:
         database.engine.dispose()
 
 
+def _stamp(sql: Sql) -> str | None:
+    made = sql.one("SELECT to_regclass('alembic_version') AS name")["name"]
+    row = sql.first("SELECT version_num FROM alembic_version") if made else None
+    return str(row["version_num"]) if row else None
+
+
 def _revision(database: Database) -> str | None:
     """Waits a little for Postgres, which may be starting at the same moment."""
     deadline = time.monotonic() + STARTUP_SECONDS
     while True:
         try:
             with database.begin() as sql:
-                made = sql.one("SELECT to_regclass('alembic_version') AS name")["name"]
-                row = sql.first("SELECT version_num FROM alembic_version") if made else None
-            return str(row["version_num"]) if row else None
+                return _stamp(sql)
         except Down as error:
             if time.monotonic() > deadline:
                 raise _unreachable(error) from error
@@ -75,18 +79,25 @@ def _unreachable(error: Exception) -> Unavailable:
     return Unavailable(redact(f"cannot reach Postgres: {getattr(error, 'orig', error)}"))
 
 
-def prepare(database_url: str, token: str | None = None) -> None:
-    """Migrates, and lets `token` in as the local owner unless it was revoked. Safe to repeat, even at once."""
+def _migrate(database: Database) -> None:
     from alembic import command
 
+    with database.engine.begin() as connection:
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+        connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtextextended('moot migrations', 0))")
+        config = alembic_config()
+        config.attributes["connection"] = connection
+        command.upgrade(config, "head")
+
+
+def prepare(database_url: str, token: str | None = None) -> None:
+    """Migrates, and lets `token` in as the local owner unless it was revoked. Safe to repeat, even at once."""
     database = Database(database_url)
     try:
-        with database.engine.begin() as connection:
-            connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
-            connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtextextended('moot migrations', 0))")
-            config = alembic_config()
-            config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+        with database.begin() as sql:
+            current = _stamp(sql) == revisions()[-1]
+        if not current:
+            _migrate(database)
         if token:
             with database.begin() as sql:
                 tokens.add(sql, token, LOCAL_CALLER)

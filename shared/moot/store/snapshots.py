@@ -21,6 +21,21 @@ def _lock(sql: Sql, owner: str, *, alone: bool = False) -> None:
     sql.run(f"SELECT {function}(hashtextextended(%(name)s, 0))", name=f"snapshots {owner}")
 
 
+def _array(digests: Iterable[str]) -> str:
+    """As Postgres writes one. The driver takes far longer over a list, and hex needs no quoting."""
+    return f"{{{','.join(digests)}}}"
+
+
+def lacking(sql: Sql, owner: str, digests: Iterable[str]) -> list[str]:
+    rows = sql.all(
+        """SELECT wanted FROM unnest(%(digests)s::text[]) WITH ORDINALITY AS asked (wanted, place)
+           WHERE NOT EXISTS (SELECT FROM blobs WHERE owner = %(owner)s AND digest = wanted) ORDER BY place""",
+        owner=owner,
+        digests=_array(digests),
+    )
+    return [row["wanted"] for row in rows]
+
+
 def add(sql: Sql, owner: str, manifest: Manifest) -> list[str]:
     """Returns the digests still missing. The snapshot is usable once there are none."""
     _lock(sql, owner)
@@ -28,7 +43,7 @@ def add(sql: Sql, owner: str, manifest: Manifest) -> list[str]:
     held = sql.all(
         "SELECT digest, octet_length(content) AS size FROM blobs WHERE owner = %(owner)s AND digest = ANY(%(digests)s)",
         owner=owner,
-        digests=list(sizes),
+        digests=_array(sizes),
     )
     found = {row["digest"]: row["size"] for row in held}
     stated = [(entry.path, entry.digest, entry.size) for entry in manifest.entries]
@@ -47,7 +62,7 @@ def add(sql: Sql, owner: str, manifest: Manifest) -> list[str]:
         owner=owner,
         id=manifest.id,
         tree=manifest.tree,
-        digests=list(sizes),
+        digests=_array(sizes),
         manifest=manifest.model_dump_json(),
         overview=Overview.of(manifest).model_dump_json(),
         complete=not missing,
@@ -103,7 +118,7 @@ def manifest(sql: Sql, owner: str, snapshot_id: str) -> Manifest:
 
 
 def blobs(sql: Sql, owner: str, digests: list[str]) -> dict[str, bytes]:
-    rows = sql.all(
+    rows = sql.binary(
         "SELECT digest, content FROM blobs WHERE owner = %(owner)s AND digest = ANY(%(digests)s)",
         owner=owner,
         digests=digests,

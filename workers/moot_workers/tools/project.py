@@ -193,7 +193,7 @@ def _lay_out(database: Database, owner: str, project: Project) -> None:
     project.root.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=project.root.parent) as scratch:
         root = Path(scratch, "tree")
-        for folder in sorted({parent for path in project.entries for parent in Path(path).parents} | {Path()}):
+        for folder in ["", *sorted(paths.folders(project.entries))]:
             (root / folder).mkdir(exist_ok=True)
             (root / folder).chmod(0o755)
         for batch in batches:
@@ -201,17 +201,17 @@ def _lay_out(database: Database, owner: str, project: Project) -> None:
                 contents = snapshots.blobs(sql, owner, batch)
             for key in batch:
                 for entry in holders[key]:
-                    _write(root / entry.path, entry, contents[key])
+                    _write(f"{root}/{entry.path}", entry, contents[key])
         with suppress(OSError):  # another worker on this host was quicker
             root.rename(project.root)
 
 
-def _write(path: Path, entry: Entry, content: bytes) -> None:
+def _write(path: str, entry: Entry, content: bytes) -> None:
     if entry.kind == "link":
-        path.symlink_to(os.fsdecode(content))
+        Path(path).symlink_to(os.fsdecode(content))
         return
     # Where letter case does not count, two paths can be one file: fail, rather than write over it or through it.
-    with path.open("xb") as file:
+    with open(path, "xb") as file:  # noqa: PTH123 (a Path for each file would cost as much as the writing)
         file.write(content)
         os.fchmod(file.fileno(), 0o755 if entry.kind == "executable" else 0o644)
 

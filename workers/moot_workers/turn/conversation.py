@@ -20,6 +20,7 @@ from moot_workers.turn.steps import Begun, Errored, Exited, Filed, GaveUp, Heard
 MAX_RESULT_BYTES = 24_000
 FRAMING_TOKENS = 200  # what a provider wraps around the messages and tools
 RETOLD = 12  # results that a shrunk conversation shows again; older ones are only listed
+RETOLD_TOKENS = 2000  # of context for each, or their headings alone would fill a small one
 
 
 def news(heard: Heard) -> str:

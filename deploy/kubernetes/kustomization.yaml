@@ -6,4 +6,4 @@ resources: [migrate.yaml, api.yaml, worker.yaml, flower.yaml]
 images:
   - name: moot
     newName: registry.example.com/moot # where you pushed the image of deploy/Dockerfile
-    newTag: 0.2.0
+    newTag: 0.3.0

@@ -145,4 +145,5 @@ def test_tab_completes_a_command_an_option_and_an_id(newcomer, campaigns, name):
         for typed, whole in (("expo", "export"), ("export --bri", "--brief"), (f"export {plan[:6]}", plan)):
             assert newcomer.run(shell, "-c", f"complete -C 'moot {typed}'").split()[0] == whole
     else:
-        assert "SHA-256" in newcomer.type(shell, f"moot expo\t--bri\t{plan[:6]}\t")
+        loading = "\t" * (name == "zsh")  # Typer's script spends a session's first Tab on that
+        assert "SHA-256" in newcomer.type(shell, f"moot expo{loading}\t--bri\t{plan[:6]}\t")

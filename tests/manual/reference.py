@@ -156,7 +156,9 @@ def variables():
 
 
 def schema_name(part):
-    found = re.findall(r'#/components/schemas/([^"]+)', json.dumps(part.get("content", {}).get("application/json")))
+    found = re.findall(
+        r'#/components/schemas/(?:\w+__)?([^"]+)', json.dumps(part.get("content", {}).get("application/json"))
+    )
     return code(found) if len(found) == 1 else "[An action](#actions)" if found else code(part.get("content", {}))
 
 

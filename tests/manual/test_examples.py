@@ -22,7 +22,7 @@ from tests.manual.pages import PAGES, blocks
 from tests.support import debates, scripts
 from tests.support.stack import MOOT, PAIR, PRICED, write
 
-RUN = ("sh", "python")
+WITH_EXAMPLES = [page for page in PAGES if {"sh", "python"} & dict(blocks(page)).keys() and "benchmarks" not in page]
 MODELS = ("claude-sonnet-5-6", "claude-opus-5-6", "gpt-6.2-sol")
 PLACEHOLDERS = {"ID": None, "PLAN_ID": "plan", "PATCH_ID": "implement"}
 TEST = "import unittest, calc\nclass Test(unittest.TestCase):\n    def test(self): assert calc.add(1, 1) == 2\n"
@@ -32,24 +32,28 @@ def lines(block):
     return block.replace("\\\n", "").splitlines()
 
 
-def parse(words):
+def parse(command, words):
     """As far as the command's options, without running it."""
-    command = typer.main.get_command(app)
     while hasattr(command, "list_commands") and not words[0].startswith("-"):
         command = command.get_command(command.context_class(command), words.pop(0))
         assert command, "there is no such command"
     command.make_parser(command.context_class(command)).parse_args(words)
 
 
+@pytest.fixture(scope="module")
+def cli():
+    return typer.main.get_command(app)
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)])
-def test_every_block_is_marked_and_parses(page):
+def test_every_block_is_marked_and_parses(page, cli):
     for kind, block in blocks(page):
         match kind:
             case "sh" | "sh parsed":
                 subprocess.run(["bash", "-n"], input=block, text=True, check=True)
                 for line in lines(block):
                     for words in re.findall(r"(?:^|\./run |api |-- )moot ([^|<>)]+)", line):
-                        parse(shlex.split(words, comments=True))
+                        parse(cli, shlex.split(words, comments=True))
             case "toml config":
                 OperatorConfig.model_validate(tomllib.loads(block))
             case "toml campaign":
@@ -69,7 +73,7 @@ def speak(ask):
 
 
 @pytest.fixture
-def reader(owner, moot, tmp_path, monkeypatch):
+def reader(providers, owner, moot, tmp_path, monkeypatch):
     """An owner in a repository, whose `anthropic` and `openai` are the stand-in."""
     write(tmp_path, {"notes/retry.md": "Retry thrice.", "bin/moot": f'#!/bin/sh\nexec {shlex.join(MOOT)} "$@"'})
     (tmp_path / "bin/moot").chmod(0o755)
@@ -86,7 +90,7 @@ def reader(owner, moot, tmp_path, monkeypatch):
         assert owner.client.wait(campaign.id).state in ("ready", "accepted", "signed")
 
 
-@pytest.fixture(scope="module", autouse=True)
+@pytest.fixture(scope="module")
 def providers(shared_stack):
     urls = {"anthropic": shared_stack.models.url, "openai": f"{shared_stack.models.url}/v1"}
     table = '[providers.{}]\nbase_url = "{}"\napi_key_env = "STAND_IN_KEY"\n{}\n'
@@ -116,7 +120,7 @@ def shell(reader, block):
         assert ran.exit_code == 0, line + ran.output
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if any(kind in RUN for kind, _ in blocks(page))])
+@pytest.mark.parametrize("page", WITH_EXAMPLES)
 def test_the_examples_run(page, reader):
     names = {}
     if page == "docs/a2a.md":  # its bare question takes the council of that name

@@ -1,147 +1,162 @@
-"""CPU per streamed turn, in Moot and in LangGraph, with every process counted.
+"""CPU per turn and turns a second, in Moot and in LangGraph, with every process counted.
 
-uv run --group bench python -m tests.benchmarks.cpu_per_turn
+./run --group bench python -m tests.benchmarks.cpu_per_turn
 """
 
 import argparse
 import asyncio
 import itertools
 import os
-import subprocess
 import sys
-import tempfile
 import time
-import uuid
 from collections import Counter
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from dataclasses import dataclass
 
 import psutil
-import psycopg
 from psycopg.conninfo import make_conninfo
 
-import tests.conftest  # noqa: F401 (clears keys and proxies from the environment)
-from moot.client import Client
-from moot.protocol.record import ACTIVE
-from moot.settings import Settings
-from moot.snapshot.seal import seal
-from moot.spec import Spec
-from moot_services.local import stack
-from moot_services.standin import StandIn
 from tests.benchmarks import models, peer
-from tests.support import programs, scripts
-from tests.support.stack import write
-
-PROVIDER = (
-    '[providers.{}]\napi = "chat"\nbase_url = "{}/v1"\ncontext_window = 200000\nprice = {{ input = 2, output = 10 }}\n'
-)
+from tests.benchmarks.rig import APIS, HIRED, rigged, row
+from tests.support import scripts
 
 
-def cpu_seconds(home):
-    """By part, with the children that have ended."""
-    used = Counter(driver=time.process_time())
-    for pid_file in (home / "stack").glob("*.pid"):
-        process = psutil.Process(int(pid_file.read_text()))
-        for each in [process] if pid_file.stem == "supervisor" else [process, *process.children(recursive=True)]:
-            with suppress(psutil.NoSuchProcess):
-                used[pid_file.stem] += sum(each.cpu_times()[:4])
-    return used
+@dataclass(frozen=True)
+class Shape:
+    members: int
+    reads: int  # tool calls before each answer
+    chunks: int
+    gap_ms: int
+    at_once: int  # campaigns
+
+    @property
+    def orders(self):
+        return models.orders(self.reads, self.chunks, self.gap_ms)
+
+
+SHAPES = {
+    "one call": Shape(members=4, reads=0, chunks=300, gap_ms=2, at_once=5),
+    "three tools": Shape(members=4, reads=3, chunks=300, gap_ms=2, at_once=5),
+    "held out": Shape(members=3, reads=1, chunks=200, gap_ms=5, at_once=4),  # never profile or tune on this one
+}
+FLAT_OUT = Shape(members=4, reads=0, chunks=300, gap_ms=2, at_once=30)
+
+
+@dataclass
+class Side:
+    cpu: Counter
+    seconds: float = 0
+    turns: int = 0
+
+    @property
+    def ms(self):
+        return 1000 * self.cpu.total() / self.turns
+
+    @property
+    def rate(self):
+        return self.turns / self.seconds
+
+    def __str__(self):
+        parts = (f"{part} {1000 * used / self.turns:.1f}" for part, used in (+self.cpu).most_common())
+        return f"{self.ms:.1f} ms a turn over {self.turns} ({', '.join(parts)})"
+
+
+def first_requests(rig, shape):
+    """For each phase, the first request of each turn."""
+    rig.recorder.asks.clear()
+    rig.run(rig.specs("recorder", shape.members, models.orders(0, 1, 0)), 1, 1)
+    return [
+        [(ask.model, ask.system, models.ORDERS.sub(shape.orders[:-1], ask.prompt), ask.body["tools"]) for ask in asks]
+        for _, asks in itertools.groupby(rig.recorder.asks, scripts.phase)
+    ]
+
+
+async def compare(rig, api, shape, campaigns, repeats):
+    """With no `api`, no model is called."""
+    graph = peer.council(first_requests(rig, shape), api, rig.url, rig.project, shape.reads)
+    specs = rig.specs(f"bench-{api}" if api else HIRED, shape.members, shape.orders)
+    database = make_conninfo(rig.running.database_url, options="-c search_path=peer", application_name="peer")
+    ours, theirs = Side(Counter()), Side(Counter())
+    async with peer.runner(graph, database, shape.at_once) as run_peer:
+        rig.run(specs, 2, 2)  # both warm up
+        await run_peer(2)
+        for _ in range(repeats):  # in turns, so that a noisy moment falls on both
+            with timed(rig, ours):
+                calls = rig.run(specs, campaigns, shape.at_once)
+            with timed(rig, theirs, "driver", "postgres", "peer's backends"):
+                turns = await run_peer(campaigns)
+            assert calls == turns * (shape.reads + 1)
+            ours.turns = theirs.turns = ours.turns + turns
+    print(f"  {api or 'no model'}, {shape}\n    Moot {ours}\n    LangGraph {theirs}", file=sys.stderr, flush=True)
+    return ours, theirs
 
 
 @contextmanager
-def metered(home):
-    used, before = Counter(), cpu_seconds(home)
-    yield used
-    used.update(cpu_seconds(home) - before)
+def timed(rig, side, *parts):
+    with rig.metered() as used:
+        start = time.monotonic()
+        yield
+        side.seconds += time.monotonic() - start
+    side.cpu.update({part: used[part] for part in parts or used})
 
 
-def specs(provider, snapshot, reads):
-    members = [f"{provider}:{model}" for model in models.MEMBERS]
-    while True:
-        yield Spec(
-            question=f"Read {reads} files. Is it safe to cache? {uuid.uuid4()}", members=members, snapshot=snapshot
-        )
+@contextmanager
+def on_one_core(rig):
+    """Both sides, with their Postgres and Redis, get one core. The stand-in is left to find another."""
+    if not hasattr(os, "sched_setaffinity"):
+        yield "all cores"
+        return
+
+    def confine(cores):
+        for process in (psutil.Process(), *(process for _, process in rig.processes())):
+            with suppress(psutil.NoSuchProcess):
+                for thread in process.threads():
+                    with suppress(ProcessLookupError):
+                        os.sched_setaffinity(thread.id, cores)
+
+    cores = os.sched_getaffinity(0)
+    confine({min(cores)})
+    try:
+        yield "one core"
+    finally:
+        confine(cores)
 
 
-def run_moot(client, requests, campaigns, at_once):
-    """Returns how many calls they took."""
-    waiting, active, calls = list(itertools.islice(requests, campaigns)), set(), 0
-    while waiting or active:
-        while waiting and len(active) < at_once:
-            active.add(client.submit(waiting.pop()).id)
-        time.sleep(0.5)
-        for listed in itertools.islice(client.campaigns(page_size=2 * at_once), campaigns):
-            if listed.id in active and listed.state not in ACTIVE:
-                assert listed.state == "ready", client.get(listed.id).deliverable
-                active.remove(listed.id)
-                calls += listed.usage.calls
-    return calls
+async def streamed(rig, api, shapes, repeats):
+    sides = {name: await compare(rig, api, SHAPES[name], SHAPES[name].at_once, repeats) for name in shapes}
+    found = "; ".join(f"{name} {a.ms / b.ms:.2f}x ({a.ms:.0f} ms to {b.ms:.0f})" for name, (a, b) in sides.items())
+    worst = max(ours.ms / theirs.ms for ours, theirs in sides.values())
+    target, met = ("ahead", worst < 1) if api == "gemini" else ("at most 0.5x", worst <= 0.5)
+    return row(f"CPU per streamed turn against LangGraph, {APIS[api]}", target, found, met)
 
 
-def first_requests(client, recorder, spec):
-    recorder.asks.clear()
-    client.wait(client.submit(spec).id)
-    openings = [ask for ask in recorder.asks if not ask.results]
-    return [[ask.body for ask in asks] for _, asks in itertools.groupby(openings, scripts.phase)]
+async def flat_out(rig, campaigns):
+    with on_one_core(rig) as cores:
+        ours, theirs = await compare(rig, "chat", FLAT_OUT, campaigns, 1)
+    found = f"{ours.rate / theirs.rate:.2f}x ({ours.rate:.0f} to {theirs.rate:.0f}, on {cores})"
+    return row("Turns a second against LangGraph", "at least 2x", found, ours.rate >= 2 * theirs.rate)
 
 
-async def compare(home, client, recorder, url, peer_database, reads, options):
-    project = write(
-        home.with_name("project"), {f"module{n}.py": "def price(item):\n    return 1\n" * 100 for n in range(30)}
-    )
-    snapshot = client.upload(seal(project))
-    graph = peer.council(
-        first_requests(client, recorder, next(specs("recorder", snapshot, reads))), url, project, reads
-    )
-    requests, ours, theirs, turns = specs("bench", snapshot, reads), Counter(), Counter(), 0
-    async with peer.runner(graph, peer_database, options.at_once) as run_peer:
-        run_moot(client, requests, options.at_once, options.at_once)  # both warm up
-        await run_peer(options.at_once)
-        for _ in range(options.repeats):  # in turns, so that a noisy moment falls on both
-            with metered(home) as used:
-                calls = run_moot(client, requests, options.campaigns, options.at_once)
-            ours += used
-            with metered(home) as used:
-                taken = await run_peer(options.campaigns)
-            theirs += Counter(langgraph=used["driver"], postgres=used["postgres"])
-            assert calls == taken * (reads + 1)
-            turns += taken
-
-    print(f"{turns} turns of {reads + 1} streamed call{'s' * bool(reads)} each; ms of CPU per turn")
-    for name, parts in (("Moot", ours), ("LangGraph", theirs)):
-        detail = ", ".join(f"{part} {1000 * seconds / turns:.1f}" for part, seconds in parts.most_common())
-        print(f"  {name:10}{1000 * parts.total() / turns:6.1f}  ({detail})")
-    print(f"  ratio     {ours.total() / theirs.total():6.2f}", flush=True)
+async def no_model(rig, campaigns):
+    with rig.hire("tests.benchmarks.mute_worker"):
+        ours, theirs = await compare(rig, None, SHAPES["one call"], campaigns, 1)
+    found = f"{ours.ms / theirs.ms:.1f}x ({ours.ms:.1f} ms to {theirs.ms:.1f})"
+    return row("CPU per turn with no model call, against LangGraph", "reported", found, None)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--campaigns", type=int, default=15, help="in each repeat; a campaign is 12 turns")
-    parser.add_argument("--at-once", type=int, default=5)
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--reads", type=int, nargs="+", default=[0, 3], help="tool calls before each answer")
-    options = parser.parse_args()
-    command = [sys.executable, "-m", "tests.benchmarks.models"]
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server,
-        StandIn(models.speak, models.MEMBERS) as recorder,
-    ):
-        settings, url = Settings(home=Path(scratch, "home")), server.stdout.readline().strip()
-        programs.share(settings.home)
-        settings.config_file.write_text(PROVIDER.format("bench", url) + PROVIDER.format("recorder", recorder.url))
-        try:
-            running = stack.up(settings, progress=lambda line: print(line, file=sys.stderr))
-            with psycopg.connect(running.database_url, autocommit=True) as connection:
-                connection.execute("CREATE SCHEMA peer")
-            peer_database = make_conninfo(running.database_url, options="-c search_path=peer")
-            print(f"{os.cpu_count()} cores, {options.at_once} campaigns of four members at once, Chat Completions")
-            with Client(running.url, running.token) as client, asyncio.Runner() as loop:
-                for reads in options.reads:
-                    loop.run(compare(settings.home, client, recorder, url, peer_database, reads, options))
-        finally:
-            stack.down(settings)
+def measure(quick, only=(*APIS, "rate", "mute"), shapes=None, repeats=None):
+    shapes, repeats = shapes or (["one call"] if quick else SHAPES), repeats or (1 if quick else 2)
+    with rigged() as rig, asyncio.Runner() as loop:  # one loop, since the peer's packages cache their HTTP clients
+        rig.database.execute("CREATE SCHEMA peer")
+        rows = [loop.run(streamed(rig, api, shapes, repeats)) for api in APIS if api in only]
+        rows += [loop.run(flat_out(rig, 30 if quick else 60))] if "rate" in only else []
+        return rows + ([loop.run(no_model(rig, 10 if quick else 30))] if "mute" in only else [])
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--only", nargs="+", choices=(every := [*APIS, "rate", "mute"]), default=every)
+    parser.add_argument("--shapes", nargs="+", choices=SHAPES)
+    parser.add_argument("--repeats", type=int)
+    measure(**vars(parser.parse_args()))

@@ -1,6 +1,6 @@
 """The stand-in for the benchmarks, in a process of its own so that its CPU counts for neither side.
 
-The question says how many tool calls come before each answer. Every answer streams in 300 chunks, 2 ms apart.
+The question says how many tool calls come before each answer, and how the answer streams.
 """
 
 import json
@@ -9,16 +9,24 @@ import sys
 
 from moot_services.standin import Say, StandIn
 
-MEMBERS = ["ada", "bob", "cy", "dee"]
+MEMBERS = ["ada", "bob", "cy", "dee", "eve", "flo"]
 SENTENCE = "The cache key leaves out the currency, so a second request can be served the first one's price. "
 ANSWER = json.dumps({"summary": SENTENCE * 4, "plan": [SENTENCE] * 6, "risks": [SENTENCE] * 3, "verdict": "accept"})
+ORDERS = re.compile(r"Read (\d+) files, then write (\d+) chunks (\d+) ms apart( in your proposal)?")
+
+
+def orders(reads, chunks, gap_ms, *, proposals_only=False):
+    return f"Read {reads} files, then write {chunks} chunks {gap_ms} ms apart{' in your proposal' * proposals_only}."
 
 
 def speak(ask):
-    if len(ask.results) < int(re.search(r"Read (\d+) files", ask.prompt)[1]):
+    reads, chunks, gap_ms, proposals_only = ORDERS.search(ask.prompt).groups()
+    if len(ask.results) < int(reads):
         call = ("read", {"path": f"module{len(ask.results)}.py", "start_line": 1})
-        return Say(SENTENCE * 2, calls=[call], chunks=40, chunk_delay=0.002)
-    return Say(ANSWER, chunks=300, chunk_delay=0.002)
+        return Say(SENTENCE * 2, calls=[call], chunks=40, chunk_delay=int(gap_ms) / 1000)
+    if proposals_only and "Write your own proposal" not in ask.prompt:
+        return Say(ANSWER, chunks=1)
+    return Say(ANSWER, chunks=int(chunks), chunk_delay=int(gap_ms) / 1000)
 
 
 if __name__ == "__main__":

@@ -10,13 +10,17 @@ import uuid
 from contextlib import asynccontextmanager
 from typing import Annotated, TypedDict
 
+from langchain_anthropic import ChatAnthropic
 from langchain_core.messages import HumanMessage, SystemMessage, ToolMessage
+from langchain_google_genai import ChatGoogleGenerativeAI
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.types import Send
 from psycopg.rows import dict_row
 from psycopg_pool import AsyncConnectionPool
+
+from tests.benchmarks.models import ANSWER
 
 
 class Council(TypedDict):
@@ -39,19 +43,33 @@ def agent(model, project):
     ).compile()
 
 
-def council(phases, url, project, uses_tools):
-    """`phases` holds, for each phase, the first request body of each of its turns."""
+def chat_model(api, model, url):
+    """Each provider's own package, streaming, with its defaults otherwise."""
+    given = {"model": model, "api_key": "none", "streaming": True}
+    if api == "anthropic":
+        return ChatAnthropic(base_url=url, max_tokens=8000, **given)
+    if api == "gemini":
+        return ChatGoogleGenerativeAI(base_url=url, temperature=None, **given)
+    return ChatOpenAI(base_url=f"{url}/v1", stream_usage=True, use_responses_api=api == "responses", **given)
+
+
+def council(phases, api, url, project, uses_tools):
+    """`phases` holds, for each phase, the model, system prompt, prompt and tools of each of its turns.
+
+    With no `api`, a turn calls no model.
+    """
     models = {}
-    for body in phases[0]:
-        chat = ChatOpenAI(model=body["model"], base_url=f"{url}/v1", api_key="none", streaming=True, stream_usage=True)
-        model = chat.bind_tools(body["tools"])
-        models[body["model"]] = agent(model, project) if uses_tools else model
+    for name, _, _, tools in phases[0] if api else ():
+        model = chat_model(api, name, url).bind_tools(tools)
+        models[name] = agent(model, project) if uses_tools else model
 
     async def turn(place):
-        body = phases[place[0]][place[1]]
-        messages = [SystemMessage(body["messages"][0]["content"]), HumanMessage(body["messages"][1]["content"])]
-        reply = await models[body["model"]].ainvoke({"messages": messages} if uses_tools else messages)
-        return {"answers": [json.loads((reply["messages"][-1] if uses_tools else reply).content)]}
+        if not api:
+            return {"answers": [json.loads(ANSWER)]}
+        name, system, prompt, _ = phases[place[0]][place[1]]
+        messages = [SystemMessage(system), HumanMessage(prompt)]
+        reply = await models[name].ainvoke({"messages": messages} if uses_tools else messages)
+        return {"answers": [json.loads((reply["messages"][-1] if uses_tools else reply).text)]}
 
     async def barrier(state):
         return None

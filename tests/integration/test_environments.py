@@ -16,6 +16,7 @@ from moot.config import OperatorConfig, SandboxConfig
 from moot.environments import EnvironmentsConfig
 from moot.errors import BadInput
 from moot.settings import Settings
+from moot.snapshot.seal import seal
 from moot_services.standin import Say
 from moot_workers import sandbox
 from moot_workers.environments import archive, building, cache, proxy
@@ -134,14 +135,14 @@ def test_a_node_workspace_s_tests_are_confirmed(moot, index, other):
         "package.json": json.dumps(manifest),
         "package-lock.json": json.dumps({"lockfileVersion": 3, "packages": {"node_modules/@acme/pad": pad}}),
         ".npmrc": f"@acme:registry={other.url}\n",
-        "packages/cart/package.json": '{"name": "cart", "version": "1.0.0"}',
-        "packages/cart/index.js": "module.exports = __dirname",
+        "packages/testing/package.json": '{"name": "cart", "version": "1.0.0"}',
+        "packages/testing/index.js": "module.exports = __dirname",
         "test.js": "require('fs').writeFileSync('node_modules/.cache/x', '');"
         "console.log(require('@acme/pad'), require('cart'), require('runner/reached.json'))",
     }
     write(moot.project, files)
     with moot.configured(index.config()):
-        _, (finding, _) = checked(moot, ("npm test", "1.0.0 /work/packages/cart false"))
+        _, (finding, _) = checked(moot, ("npm test", "1.0.0 /work/packages/testing false"))
     assert finding.grade == "confirmed", finding
     assert finding.evidence.modified == () and other.asked == []
 
@@ -158,7 +159,7 @@ def test_a_failed_build_leaves_commands_bare_and_everyone_is_told_why(moot, inde
     moot.script(propose=propose)
     with moot.configured(index.config("wrong-password")):
         campaign = moot.plan()
-    why = f"the index {index.url}/simple/ answered 401; check its credentials"
+    why = f"the index {index.url} answered 401; check its credentials"
     blocked, confirmed = campaign.claims[:2]
     assert (campaign.state, blocked.grade, confirmed.grade) == ("ready", "blocked", "confirmed")
     (told,) = {tuple(event["problems"]) for event in moot.events(campaign, "environment.built")}
@@ -259,3 +260,20 @@ def test_the_cache_drops_the_unused_and_then_the_oldest(tmp_path):
     for cache_mb, kept in ((100, {0, 1, 24, 48}), (3, {0, 1, 24}), (1, {0, 1})):
         cache.prune(settings, EnvironmentsConfig(cache_mb=cache_mb))
         assert {int(entry.name) for entry in cache.folder(settings).iterdir()} == kept
+
+
+def test_a_patch_gets_no_credit_for_an_index_that_came_back(moot, index):
+    write(moot.project, {"requirements.txt": "rates\n"})
+    index.refusals = {"/simple/rates/": 403}
+
+    def implement(ask):
+        index.refusals = {}
+        moot.client.trial(moot.client.upload(seal(moot.project)))  # as the doctor does
+        return scripts.editing("echo '# tidy' >> calc.py")(ask)
+
+    with moot.configured(index.config()):
+        plan = moot.accepted("python -c \"import importlib.util; assert importlib.util.find_spec('rates')\"")
+        moot.script(implement=implement)
+        campaign = moot.implement(plan, rounds={"max": 1})
+    scored = moot.events(campaign, "test.scored")
+    assert [(each["before"], each["after"]) for each in scored] == [("failed", None), ("passed", "passed")]

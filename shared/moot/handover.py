@@ -24,8 +24,7 @@ def environment(settings: Settings) -> Mapping[str, str]:
     """`os.environ`, overlaid with what was handed over. While the supervisor is away, its last word stands."""
     if settings.handover_socket is None:
         return os.environ
-    overlaid = {**os.environ, **_copy(settings.handover_socket).current()}
-    return {name: value for name, value in overlaid.items() if value is not None}
+    return _copy(settings.handover_socket).current()
 
 
 def connect(path: Path, timeout: float) -> socket.socket:
@@ -47,9 +46,9 @@ class _Copy:
         self._path = path
         self._lock = threading.Lock()
         self._connection: socket.socket | None = None
-        self._variables: dict[str, str | None] = {}  # None hides a variable of the worker's own
+        self._environment: Mapping[str, str] = dict(os.environ)
 
-    def current(self) -> dict[str, str | None]:
+    def current(self) -> Mapping[str, str]:
         with self._lock:
             if self._connection and _hung_up(self._connection):
                 self._connection.close()
@@ -57,11 +56,12 @@ class _Copy:
             if not self._connection:
                 with suppress(OSError, orjson.JSONDecodeError):
                     self._fetch()
-            return self._variables
+            return self._environment
 
     def _fetch(self) -> None:
         with connect(self._path, TIMEOUT_SECONDS) as connection, connection.makefile("rb") as lines:
-            self._variables = orjson.loads(lines.readline())
+            overlaid = {**os.environ, **orjson.loads(lines.readline())}  # None hides a variable of the worker's own
+            self._environment = {name: value for name, value in overlaid.items() if value is not None}
             self._connection = connection.dup()
 
 

@@ -57,7 +57,7 @@ class Rig:
         while True:
             yield Spec(question=f"{orders} Is it safe to cache? {uuid.uuid4()}", members=seats, snapshot=self.snapshot)
 
-    def run(self, specs, campaigns, at_once, pause=0.25):
+    def run(self, specs, campaigns, at_once, pause=0.5):
         """Returns how many calls they took."""
         waiting, active, calls = list(itertools.islice(specs, campaigns)), set(), 0
         while waiting or active:

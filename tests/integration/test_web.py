@@ -1,11 +1,9 @@
 """Every fetch here aims at this file's own listener. Other addresses are only put to the guard's pure functions."""
 
-import datetime
 import gzip
 import json
 import logging
 import socket
-import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -13,9 +11,6 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from ipaddress import IPv4Address, ip_address, ip_network
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -23,6 +18,7 @@ from moot.config import WebConfig, load
 from moot.errors import BadInput, MootError, Unavailable
 from moot_workers.providers.types import Cancelled
 from moot_workers.web import Hit, Page, fetch, guard, pages, search
+from tests.support.certificates import server_tls
 
 KEY = "k3y-of-the-operator"
 PROSE = "".join(
@@ -183,15 +179,7 @@ def test_the_next_address_is_tried(site):
 
 
 def test_tls_is_verified_against_the_name(tmp_path, monkeypatch):
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=site.test")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(1)
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("site.test")]), False)
-    pem, file = serialization.Encoding.PEM, tmp_path / "site.pem"
-    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    file.write_bytes(certificate.sign(key, hashes.SHA256()).public_bytes(pem) + private)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(file)
+    tls, file = server_tls(tmp_path, "site.test")
     monkeypatch.setenv("SSL_CERT_FILE", str(file))
     with listening(tls=tls) as site:
         site.serve("safe")

@@ -10,12 +10,15 @@ import logging
 import queue
 import threading
 from collections.abc import Callable, Coroutine
+from functools import cached_property
 from typing import Any, TypeVar
 
+import aiohttp
 import httpx2
 import uvloop
 
 from moot.config import Endpoint
+from moot_workers.providers import sockets
 from moot_workers.providers.failures import address
 from moot_workers.providers.types import Cancelled, ProviderError
 
@@ -51,9 +54,20 @@ class _Loop:
         self.thread.start()
         atexit.register(self.stop)
 
+    @cached_property
+    def session(self) -> aiohttp.ClientSession:
+        return sockets.open_session()
+
     def stop(self) -> None:
         """A loop that is still at work while the interpreter ends can crash it."""
-        self.loop.call_soon_threadsafe(self.loop.stop)
+
+        async def close() -> None:
+            try:
+                await self.session.close()
+            finally:
+                self.loop.stop()
+
+        asyncio.run_coroutine_threadsafe(close(), self.loop)
         self.thread.join(1)
 
     def start(
@@ -82,15 +96,20 @@ _loop: _Loop | None = None
 _lock = threading.Lock()
 
 
+def _shared() -> _Loop:
+    global _loop
+    with _lock:
+        _loop = _loop or _Loop()
+        return _loop
+
+
 def run(
     work: Callable[[Callable[[str], None]], Coroutine[Any, Any, T]],
     on_text: Callable[[str], None],
     cancelled: threading.Event,
 ) -> T:
     """Runs `work(say)` on the loop. What it says reaches `on_text` on the calling thread."""
-    global _loop
-    with _lock:
-        shared = _loop = _loop or _Loop()
+    shared = _shared()
     inbox: queue.SimpleQueue[str | asyncio.Task[T]] = queue.SimpleQueue()
     shared.loop.call_soon_threadsafe(shared.start, work(inbox.put), cancelled, inbox.put)
     listening = True
@@ -111,55 +130,26 @@ def run(
 
 
 async def drain(response: httpx2.Response, take: Callable[[bytes], bool]) -> None:
-    """Hands a streamed body to `take` in batches, until it ends or `take` says that the reply is whole.
-
-    After a pause, one read of the socket empties it. A chunk that needed a second read was waited for, so the stream
-    has been caught up with, and it is time for the next pause. A read shows as the loop having run in between.
-    """
+    """Hands a streamed body to `take` in batches, until it ends or `take` says that the reply is whole."""
     loop = asyncio.get_running_loop()
-    start = loop.time()
-    assert isinstance(response.stream, httpx2.AsyncByteStream)
-    chunks = response.aiter_bytes() if "content-encoding" in response.headers else response.stream
-    batch: list[bytes] = []
-    ran: list[None] = []
-    reads = size = handed = 0
-
-    def hand_over() -> bool:
-        data = b"".join(batch)
-        batch.clear()
-        return bool(data) and take(data)
-
-    loop.call_soon(ran.append, None)
+    start, size, read, at_end = loop.time(), 0, 0, response.extensions[sockets.AT_END]
     try:
         async with asyncio.timeout(None) as linger:
-            async for chunk in chunks:
-                batch.append(chunk)
-                size += len(chunk)
+            async for batch in response.aiter_bytes():
+                size += len(batch)
                 if size > LARGEST_BODY:
-                    batch.clear()
                     raise ProviderError("format", f"the reply ran past {LARGEST_BODY >> 20} MB", billable=True)
-                if not ran:
-                    continue
-                ran.clear()
-                reads += 1
-                if reads == 2 and linger.when() is None:
-                    behind, handed = size - handed >= BACKLOG, size
-                    if hand_over():
-                        linger.reschedule(loop.time() + 1)  # reading to the end keeps the connection for reuse
-                    elif not behind:
-                        await asyncio.sleep(
-                            min(max((loop.time() - start) * PAUSE_SHARE, SHORTEST_PAUSE), LONGEST_PAUSE)
-                        )
-                    reads = 0
-                loop.call_soon(ran.append, None)
+                before, read = read, response.num_bytes_downloaded  # one read may unpack to many batches
+                if take(batch) and linger.when() is None:
+                    linger.reschedule(loop.time() + 1)  # reading to the end keeps the connection for reuse
+                if before and 0 < read - before < BACKLOG and linger.when() is None and not at_end():
+                    await asyncio.sleep(min(max((loop.time() - start) * PAUSE_SHARE, SHORTEST_PAUSE), LONGEST_PAUSE))
     except TimeoutError:
         pass
     except Exception as error:
         if (cause := http_error(error)) is None:
             raise
-        hand_over()
         raise cause from None
-    hand_over()
 
 
 def http_error(error: Exception) -> httpx2.HTTPError | None:
@@ -190,9 +180,6 @@ def http_client(endpoint: Endpoint, own_headers: dict[str, str]) -> httpx2.Async
 
 
 def bare_client(url: httpx2.URL) -> httpx2.AsyncClient:
+    """For use on the loop. All such clients share its connections."""
     loopback = url.host in ("localhost", "::1", "0.0.0.0") or url.host.startswith("127.")
-    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=1000, keepalive_expiry=30)
-    return httpx2.AsyncClient(
-        limits=limits,
-        transport=httpx2.AsyncHTTPTransport(limits=limits) if loopback else None,  # which bypasses any proxy
-    )
+    return sockets.Client(lambda: _shared().session, direct=loopback)

@@ -84,7 +84,7 @@ def _guarded(worker: Worker, journal: Journal, endpoint: Endpoint | None) -> Res
         return Result(failure=Failure(cause="crash", message=f"{deaths} workers in a row were lost at the same step"))
     if order := journal.lease.summons.order:
         return Testing(journal, order).run()
-    runner = worker.runners().get(journal.lease.summons.seat.provider)
+    runner = None if endpoint else worker.runners().get(journal.lease.summons.seat.provider)
     if not (endpoint or runner):
         return journal.park(Delay("time", 5, "this worker has lost its provider's key"))
     suspect = deaths >= SUSPECT_DEATHS

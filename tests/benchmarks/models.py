@@ -7,7 +7,7 @@ import json
 import re
 import sys
 
-from moot_services.standin import Say, StandIn
+from moot_services.standin import Say, StandIn, gemini
 
 MEMBERS = ["ada", "bob", "cy", "dee", "eve", "flo"]
 SENTENCE = "The cache key leaves out the currency, so a second request can be served the first one's price. "
@@ -29,7 +29,17 @@ def speak(ask):
     return Say(ANSWER, chunks=int(chunks), chunk_delay=int(gap_ms) / 1000)
 
 
+def read_leniently(exchange, read=gemini.Gemini.read):
+    """The stand-in knows only what Moot sends. Google also takes what LangChain sends."""
+    exchange.body.get("generationConfig", {}).pop("candidateCount", None)
+    for group in exchange.body.get("tools", ()):
+        for tool in group["functionDeclarations"]:
+            tool.setdefault("parametersJsonSchema", tool.get("parameters", {}))
+    read(exchange)
+
+
 if __name__ == "__main__":
+    gemini.Gemini.read = read_leniently
     with StandIn(speak, MEMBERS, record=False) as server:
         print(server.url, flush=True)
         sys.stdin.read()

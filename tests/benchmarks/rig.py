@@ -1,7 +1,6 @@
 """A local stack with a provider for each API, all served by a stand-in in another process; and a meter on it."""
 
 import itertools
-import os
 import subprocess
 import sys
 import tempfile
@@ -103,8 +102,9 @@ class Rig:
     @contextmanager
     def hire(self, module, *options):
         """One more worker, which alone serves the provider HIRED."""
-        urls = {"MOOT_DATABASE_URL": self.running.database_url, "MOOT_REDIS_URL": self.running.redis_url}
-        environment = os.environ | urls | {"MOOT_HOME": str(self.home), "HIRED_KEY": "none"}
+        usual = psutil.Process(int((self.home / "stack" / "worker-1.pid").read_text())).environ()
+        environment = usual | {"HIRED_KEY": "none"}
+        del environment["MOOT_HANDOVER_SOCKET"]
         command = [sys.executable, "-m", module, *options]
         with (
             (self.home / "logs" / "hired.log").open("a") as log,

@@ -236,7 +236,7 @@ class Conversation:
     def _so_far(self) -> dict[str, Passage]:
         """What a shrunk conversation keeps of the turn's work. The model's reasoning stays behind."""
         title = "Your context filled up, so this conversation starts afresh. Your calls so far, which recall can fetch"
-        return self._retold(title, RETOLD)
+        return self._retold(title, min(RETOLD, 1 + self.input_room // RETOLD_TOKENS))
 
     def _retold(self, title: str, shown: int) -> dict[str, Passage]:
         results, kept = self.results, {}

@@ -1,29 +1,17 @@
 """Runs the benchmarks, prints their table as Markdown, and exits with 1 if a target is missed."""
 
 import argparse
-import importlib
 import os
 import platform
 import sys
-import traceback
-from contextlib import redirect_stdout
 
 import tests.conftest  # noqa: F401 (clears keys and proxies from the environment)
+from tests.benchmarks import isolated
 
 # Each is a module here. Its `measure(quick)` gives lines of the table: measure, target, found, met (None: no target).
 USUAL = ("cpu_per_turn", "wall_time", "crowd", "snapshot", "commands", "idle")
 ON_REQUEST = ("growth",)
 MET = {True: "yes", False: "**no**", None: ""}
-
-
-def lines(name, quick):
-    """A benchmark that breaks has missed its target, and the others still run."""
-    try:
-        with redirect_stdout(sys.stderr):
-            return list(importlib.import_module(f"tests.benchmarks.{name}").measure(quick))
-    except Exception as error:
-        traceback.print_exc()
-        return [{"measure": name, "target": "", "found": f"failed: {error!r:.200}", "met": False}]
 
 
 def show(*cells):
@@ -45,7 +33,7 @@ def main():
     print("|---" * 4 + "|", flush=True)
     missed = False
     for name in options.rows or USUAL:
-        for line in lines(name, options.quick):
+        for line in isolated.lines(name, options.quick):
             show(line["measure"], line["target"], line["found"], MET[line["met"]])
             missed |= line["met"] is not None and not line["met"]
     return int(missed)

@@ -3,7 +3,6 @@
 import itertools
 import os
 import subprocess
-import sys
 import sysconfig
 import tempfile
 import time
@@ -13,10 +12,6 @@ from pathlib import Path
 import psutil
 
 from tests.support.stack import FILES, started, write
-
-# An installed Moot has its bytecode cached, so the programs that a benchmark starts must be able to cache theirs.
-os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-sys.dont_write_bytecode = False
 
 # One campaign in a hundred waits, and one question in five is 3,000 characters long.
 STORED = """

@@ -38,8 +38,8 @@ def sandboxes(moot, times):
             on_output=lambda _, heard=heard: heard.append(time.perf_counter()),
         )
         assert "part0" in backend.run(job).output
-        taken.append((heard[0] - began, time.perf_counter() - began))
-    return map(statistics.median, zip(*taken[1:], strict=True))
+        taken.append(heard[0] - began)
+    return statistics.median(taken[1:])
 
 
 def _bubblewrap(moot):
@@ -61,7 +61,7 @@ def measure(quick):
         for path in files[:: FILES // times][:times]:
             bench.edit(path)
             again.append(bench.timed(snapshot, moot, root))
-        ready, gone = sandboxes(moot, times)
+        ready = sandboxes(moot, times)
         size = sum(path.stat().st_size for path in files) / 2**20
     ours, gits = map(statistics.median, zip(*firsts, strict=True))
     found = f"{ours / gits:.2f}x ({bench.duration(ours)} against {bench.duration(gits)})"
@@ -70,5 +70,4 @@ def measure(quick):
         bench.line(measured, "2x", found, ours <= 2 * gits),
         bench.within("The same again, after one edit", 0.5, statistics.median(again)),
         bench.within("A check's sandbox ready on that snapshot, after the first (bubblewrap)", 0.1, ready),
-        bench.line("The same, until it is gone and its changes are read", "", bench.duration(gone)),
     ]

@@ -49,7 +49,6 @@ def create(redis_url: str) -> Celery:
         redis_max_connections=MAX_SLOTS + 16,
         broker_transport_options={
             "max_connections": MAX_SLOTS + 16,
-            "ack_emulation": False,  # it writes each task back to Redis on delivery, and deletes it on the ack
             "priority_steps": [0, 1],
             "health_check_interval": 3,  # by default, a connection that died in silence is waited on for up to 51 s
             **PATIENCE,

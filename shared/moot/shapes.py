@@ -23,9 +23,10 @@ class Strict(Shape):
     @classmethod
     def _known_keys(cls, data: Any) -> Any:
         if isinstance(data, dict):
+            known = cls.model_fields
             for key in data:
-                if key not in cls.model_fields:
-                    raise ValueError(f"unknown key {key!r}; {suggest(str(key), cls.model_fields)}")
+                if key not in known:
+                    raise ValueError(f"unknown key {key!r}; {suggest(str(key), known)}")
         return data
 
 

@@ -39,7 +39,8 @@ SHAPES = {
     "three tools": Shape(members=4, reads=3, chunks=300, gap_ms=2, at_once=5),
     "held out": Shape(members=3, reads=1, chunks=200, gap_ms=5, at_once=4),  # never profile or tune on this one
 }
-FLAT_OUT = Shape(members=4, reads=0, chunks=300, gap_ms=2, at_once=30)
+WARMING = Shape(members=4, reads=0, chunks=1, gap_ms=0, at_once=10)
+FLAT_OUT = Shape(members=4, reads=0, chunks=300, gap_ms=2, at_once=20)
 
 
 @dataclass
@@ -57,7 +58,7 @@ class Side:
         return self.turns / self.seconds
 
     def __str__(self):
-        parts = (f"{part} {1000 * used / self.turns:.1f}" for part, used in (+self.cpu).most_common())
+        parts = (f"{part} {1000 * used / self.turns:.1f}" for part, used in self.cpu.most_common(6) if used)
         return f"{self.ms:.1f} ms a turn over {self.turns} ({', '.join(parts)})"
 
 
@@ -71,22 +72,20 @@ def first_requests(rig, shape):
     ]
 
 
-async def compare(rig, api, shape, campaigns, repeats):
+async def compare(rig, saver, api, shape, campaigns, repeats, warm_up=2):
     """With no `api`, no model is called."""
-    graph = peer.council(first_requests(rig, shape), api, rig.url, rig.project, shape.reads)
+    graph = peer.council(first_requests(rig, shape), api, rig.url, rig.project, shape.reads).compile(saver)
     specs = rig.specs(f"bench-{api}" if api else HIRED, shape.members, shape.orders)
-    database = make_conninfo(rig.running.database_url, options="-c search_path=peer", application_name="peer")
     ours, theirs = Side(Counter()), Side(Counter())
-    async with peer.runner(graph, database, shape.at_once) as run_peer:
-        rig.run(specs, 2, 2)  # both warm up
-        await run_peer(2)
-        for _ in range(repeats):  # in turns, so that a noisy moment falls on both
-            with timed(rig, ours):
-                calls = rig.run(specs, campaigns, shape.at_once)
-            with timed(rig, theirs, "driver", "postgres", "peer's backends"):
-                turns = await run_peer(campaigns)
-            assert calls == turns * (shape.reads + 1)
-            ours.turns = theirs.turns = ours.turns + turns
+    rig.run(specs, warm_up, warm_up)
+    await peer.run(graph, warm_up, warm_up)
+    for _ in range(repeats):  # in turns, so that a noisy moment falls on both
+        with timed(rig, ours):
+            calls = rig.run(specs, campaigns, shape.at_once)
+        with timed(rig, theirs, "driver", "postgres", "peer's backends"):
+            turns = await peer.run(graph, campaigns, shape.at_once)
+        assert calls == turns * (shape.reads + 1)
+        ours.turns = theirs.turns = ours.turns + turns
     print(f"  {api or 'no model'}, {shape}\n    Moot {ours}\n    LangGraph {theirs}", file=sys.stderr, flush=True)
     return ours, theirs
 
@@ -122,35 +121,47 @@ def on_one_core(rig):
         confine(cores)
 
 
-async def streamed(rig, api, shapes, repeats):
-    sides = {name: await compare(rig, api, SHAPES[name], SHAPES[name].at_once, repeats) for name in shapes}
+async def streamed(rig, saver, api, shapes, repeats):
+    sides = {}
+    for name in shapes:  # the first loads both sides' SDKs
+        sides[name] = await compare(rig, saver, api, SHAPES[name], SHAPES[name].at_once, repeats, 0 if sides else 2)
     found = "; ".join(f"{name} {a.ms / b.ms:.2f}x ({a.ms:.0f} ms to {b.ms:.0f})" for name, (a, b) in sides.items())
     worst = max(ours.ms / theirs.ms for ours, theirs in sides.values())
     target, met = ("ahead", worst < 1) if api == "gemini" else ("at most 0.5x", worst <= 0.5)
     return row(f"CPU per streamed turn against LangGraph, {APIS[api]}", target, found, met)
 
 
-async def flat_out(rig, campaigns):
+async def flat_out(rig, saver, campaigns):
     with on_one_core(rig) as cores:
-        ours, theirs = await compare(rig, "chat", FLAT_OUT, campaigns, 1)
+        ours, theirs = await compare(rig, saver, "chat", FLAT_OUT, campaigns, 1)
     found = f"{ours.rate / theirs.rate:.2f}x ({ours.rate:.0f} to {theirs.rate:.0f}, on {cores})"
     return row("Turns a second against LangGraph", "at least 2x", found, ours.rate >= 2 * theirs.rate)
 
 
-async def no_model(rig, campaigns):
+async def no_model(rig, saver, campaigns):
     with rig.hire("tests.benchmarks.mute_worker"):
-        ours, theirs = await compare(rig, None, SHAPES["one call"], campaigns, 1)
+        ours, theirs = await compare(rig, saver, None, SHAPES["one call"], campaigns, 1, warm_up=campaigns)
     found = f"{ours.ms / theirs.ms:.1f}x ({ours.ms:.1f} ms to {theirs.ms:.1f})"
     return row("CPU per turn with no model call, against LangGraph", "reported", found, None)
 
 
+async def rows(rig, quick, only, shapes, repeats):
+    rig.database.execute("CREATE SCHEMA peer")
+    database = make_conninfo(rig.running.database_url, options="-c search_path=peer", application_name="peer")
+    async with peer.checkpointer(database) as saver:
+        # Both pools fill, and their backends prepare and plan each statement.
+        graph = peer.council(first_requests(rig, WARMING), "chat", rig.url, rig.project, WARMING.reads).compile(saver)
+        rig.run(rig.specs("bench-chat", WARMING.members, WARMING.orders), 30, WARMING.at_once)
+        await peer.run(graph, 30, WARMING.at_once)
+        found = [await streamed(rig, saver, api, shapes, repeats) for api in APIS if api in only]
+        found += [await flat_out(rig, saver, 20 if quick else 40)] if "rate" in only else []
+        return found + ([await no_model(rig, saver, 10 if quick else 30)] if "mute" in only else [])
+
+
 def measure(quick, only=(*APIS, "rate", "mute"), shapes=None, repeats=None):
     shapes, repeats = shapes or (["one call"] if quick else SHAPES), repeats or (1 if quick else 2)
-    with rigged() as rig, asyncio.Runner() as loop:  # one loop, since the peer's packages cache their HTTP clients
-        rig.database.execute("CREATE SCHEMA peer")
-        rows = [loop.run(streamed(rig, api, shapes, repeats)) for api in APIS if api in only]
-        rows += [loop.run(flat_out(rig, 30 if quick else 60))] if "rate" in only else []
-        return rows + ([loop.run(no_model(rig, 10 if quick else 30))] if "mute" in only else [])
+    with rigged() as rig:
+        return asyncio.run(rows(rig, quick, only, shapes, repeats))
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def read_leniently(exchange, read=gemini.Gemini.read):
     exchange.body.get("generationConfig", {}).pop("candidateCount", None)
     for group in exchange.body.get("tools", ()):
         for tool in group["functionDeclarations"]:
-            tool.setdefault("parametersJsonSchema", tool.get("parameters", {}))
+            tool.setdefault("parametersJsonSchema", {"type": "object"})
     read(exchange)
 
 

@@ -7,7 +7,13 @@ from moot_workers.providers.types import Reply
 from moot_workers.providers.wire import dumps
 from tests.benchmarks.models import ANSWER
 
+ECHO = dumps({"role": "assistant", "content": ANSWER})
+
+
+def call(provider, request, on_text, cancelled):
+    return Reply(ANSWER, (), "done", "stop", request.profile.model, Tokens(input=2000, output=300), ECHO)
+
+
 if __name__ == "__main__":
-    echo = dumps({"role": "assistant", "content": ANSWER})
-    Provider.call = lambda *_: Reply(ANSWER, (), "done", "stop", None, Tokens(input=2000, output=300), echo)
+    Provider.call = call
     main()

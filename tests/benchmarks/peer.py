@@ -5,9 +5,11 @@ It is handed the very prompts, tools and schema that Moot sent, so it pays nothi
 
 import asyncio
 import json
+import logging
 import operator
 import uuid
 from contextlib import asynccontextmanager
+from functools import cache
 from typing import Annotated, TypedDict
 
 from langchain_anthropic import ChatAnthropic
@@ -21,6 +23,8 @@ from psycopg.rows import dict_row
 from psycopg_pool import AsyncConnectionPool
 
 from tests.benchmarks.models import ANSWER
+
+logging.getLogger("langchain_google_genai").setLevel(logging.ERROR)  # or it pays for warnings about each tool's schema
 
 
 class Council(TypedDict):
@@ -43,6 +47,7 @@ def agent(model, project):
     ).compile()
 
 
+@cache
 def chat_model(api, model, url):
     """Each provider's own package, streaming, with its defaults otherwise."""
     given = {"model": model, "api_key": "none", "streaming": True}
@@ -87,20 +92,21 @@ def council(phases, api, url, project, uses_tools):
 
 
 @asynccontextmanager
-async def runner(graph, database_url, at_once):
-    """Yields a function that runs so many campaigns and returns how many turns they took."""
+async def checkpointer(database_url):
     options = {"autocommit": True, "prepare_threshold": 0, "row_factory": dict_row}
     async with AsyncConnectionPool(database_url, max_size=10, kwargs=options, open=False) as pool:
         saver = AsyncPostgresSaver(pool)
         await saver.setup()
-        compiled, slots = graph.compile(checkpointer=saver), asyncio.Semaphore(at_once)
+        yield saver
 
-        async def campaign():
-            async with slots:
-                config = {"configurable": {"thread_id": uuid.uuid4().hex}}
-                return len((await compiled.ainvoke({"answers": []}, config, durability="sync"))["answers"])
 
-        async def run(campaigns):
-            return sum(await asyncio.gather(*(campaign() for _ in range(campaigns))))
+async def run(compiled, campaigns, at_once):
+    """Returns how many turns they took."""
+    slots = asyncio.Semaphore(at_once)
 
-        yield run
+    async def campaign():
+        async with slots:
+            config = {"configurable": {"thread_id": uuid.uuid4().hex}}
+            return len((await compiled.ainvoke({"answers": []}, config, durability="sync"))["answers"])
+
+    return sum(await asyncio.gather(*(campaign() for _ in range(campaigns))))

@@ -39,6 +39,14 @@ def provider(name, api, url):
     )
 
 
+def own_seconds(process):
+    """psutil counts in hundredths, which is too coarse for twenty backends. Linux has a clock for each process."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return time.clock_gettime(~process.pid << 3 | 2)  # as clock_getcpuclockid(3) names it
+    return sum(process.cpu_times()[:2])
+
+
 @dataclass
 class Rig:
     home: Path
@@ -89,7 +97,7 @@ class Rig:
         for name, process in self.processes():
             with suppress(psutil.NoSuchProcess):
                 part = f"{backends[process.pid]} backends" if process.pid in backends else name
-                used[part] += sum(process.cpu_times()[:4])
+                used[part] += own_seconds(process) + sum(process.cpu_times()[2:4])
         return used
 
     @contextmanager

@@ -8,6 +8,8 @@ from types import SimpleNamespace
 import kombu.utils.functional
 import pytest
 import redis
+from billiard import einfo
+from celery.exceptions import Ignore
 from celery.worker.consumer import Consumer
 from kombu.transport.redis import Channel
 
@@ -24,7 +26,20 @@ def mend(monkeypatch):
     """Undone after the test."""
     monkeypatch.setattr(Channel, "_connparams", Channel._connparams)
     monkeypatch.setattr(Consumer, "ensure_connected", Consumer.ensure_connected)
+    monkeypatch.setattr(einfo._Frame, "Code", einfo._Frame.Code)
     return broker.mend
+
+
+def test_the_code_of_a_traceback_is_copied_once(mend):
+    def copy():
+        try:
+            raise Ignore
+        except Ignore:
+            return einfo.ExceptionInfo(internal=True).tb.tb_frame.f_code
+
+    assert copy() is not copy()
+    mend()
+    assert copy() is copy()
 
 
 def test_an_ack_on_a_torn_down_channel_is_an_error_that_celery_survives(shared_rig, mend):

@@ -90,7 +90,7 @@ def commit(connection, commit=psycopg.Connection.commit):
 
 def roomy(worker, *arguments, init=Worker.__init__, **options):
     init(worker, *arguments, **options)
-    worker.runtime.database.engine = database.create_engine(worker.settings.database_url, ROOM)
+    worker.runtime.database = database.Database(worker.settings.database_url, ROOM)
     worker.sandbox_slots, worker.runner_slots = threading.Semaphore(ROOM), threading.Semaphore(ROOM)
 
 

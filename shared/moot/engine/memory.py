@@ -142,9 +142,10 @@ class Reader:
         hits = [page for page in self.pages([hit.card.ref for hit in found.hits]) if topic.borne_on_by(page.body)]
         alike = [page for page in hits if page.card.ref.key == QUESTION][:SAME_QUESTIONS]
         sources = [*alike, *(page for page in hits if page.card.ref.key != QUESTION)]
-        near = self.pages([ref for page in sources for ref in _around(page, drawn=True) if ref.key[0] in "CD"])
-        near.sort(key=lambda page: (page.card.type != "decision", not recall.settled(page.card)))
-        return [page.card for page in (*hits, *near) if recall.matters(page.card)]
+        beside = [ref for page in sources for ref in _around(page, drawn=True) if ref.key[0] in "CD"]
+        near = graph.cards(self.sql, beside, set(self.visible))
+        near.sort(key=lambda card: (card.type != "decision", not recall.settled(card)))
+        return [card for card in (*(page.card for page in hits), *near) if recall.matters(card)]
 
     def known(self, question: str, room: int) -> str:
         """Each matter once, as the last campaign that settled it left it."""

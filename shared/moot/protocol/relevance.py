@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from moot.protocol.terms import entities, terms
 
@@ -21,6 +22,7 @@ _COMMON = frozenset(
 )
 
 
+@lru_cache(maxsize=4096)
 def _stem(word: str) -> str:
     """Rough, and for English: cache, cached and caching have the same."""
     return _ENDING.sub("", word)
@@ -31,7 +33,7 @@ def _keywords(text: str) -> list[str]:
 
 
 def _stems(text: str) -> frozenset[str]:
-    return frozenset(map(_stem, _keywords(text[:READ_CHARS])))
+    return frozenset(map(_stem, set(terms(text[:READ_CHARS])) - _COMMON))
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Connections to Postgres."""
 
+import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,6 +18,7 @@ from moot.errors import BadInput
 Row = dict[str, Any]
 
 POOL_SIZE = 10
+STALL_SECONDS = 30  # with no connection coming free
 # A server that is cut off, and so never says goodbye, is given up on within seconds.
 PATIENCE: Row = {"connect_timeout": 5, "tcp_user_timeout": 8000, "keepalives_idle": 3, "keepalives_interval": 2}
 # What an outage raises, as opposed to a mistake of ours.
@@ -35,7 +38,8 @@ def create_engine(url: str, size: int = POOL_SIZE) -> sqlalchemy.Engine:
         raise BadInput("MOOT_DATABASE_URL is not a Postgres URL, as in postgresql://USER:PASSWORD@HOST/NAME") from None
 
     def connect() -> psycopg.Connection[Any]:
-        connection = psycopg.connect(url, client_encoding="utf8", **PATIENCE)
+        connection = psycopg.connect(url, client_encoding="utf8", prepare_threshold=1, **PATIENCE)
+        connection.prepared_max = 400  # above the number of statements that Moot has
         set_json_loads(orjson.loads, connection)
         # A frozen process must not keep a campaign's lock.
         connection.execute("SET idle_in_transaction_session_timeout = '10s'")
@@ -75,22 +79,59 @@ class Sql:
         self.run("SELECT pg_advisory_xact_lock(hashtextextended(%(name)s, 0))", name=name)
 
 
+class _Line:
+    """Threads get connections in the order in which they came, and wait for as long as the line moves.
+
+    The pool itself lets a newcomer take the connection that a waiter was woken for. Among a thousand threads some then
+    wait until they time out, which passes for an outage.
+    """
+
+    def __init__(self, places: int) -> None:
+        self._free, self._served = places, 0
+        self._waiting: deque[threading.Event] = deque()
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._free:
+                self._free -= 1
+                return
+            self._waiting.append(called := threading.Event())
+            served = self._served
+        while not called.wait(STALL_SECONDS):
+            with self._lock:
+                if served == self._served and not called.is_set():
+                    self._waiting.remove(called)
+                    raise sqlalchemy.exc.TimeoutError(f"no connection to Postgres came free in {STALL_SECONDS} s")
+                served = self._served
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._served += 1
+            if self._waiting:
+                self._waiting.popleft().set()
+            else:
+                self._free += 1
+
+
 class Database:
     def __init__(self, url: str, size: int = POOL_SIZE) -> None:
         self.engine = create_engine(url, size)
+        self._line = _Line(size)
 
     @contextmanager
     def begin(self) -> Iterator[Sql]:
-        pooled = self.engine.raw_connection()
-        connection: Any = pooled.driver_connection
-        try:
-            yield Sql(connection)
-            connection.commit()
-        finally:
-            if connection.closed:  # the server went away, so the pool's other connections are dead too
-                pooled.invalidate()
-                self.engine.dispose()
-            pooled.close()
+        with self._line:
+            pooled = self.engine.raw_connection()
+            connection: Any = pooled.driver_connection
+            try:
+                yield Sql(connection)
+                connection.commit()
+            finally:
+                if connection.closed:  # the server went away, so the pool's other connections are dead too
+                    pooled.invalidate()
+                    self.engine.dispose()
+                pooled.close()
 
     @contextmanager
     def read(self) -> Iterator[Sql]:

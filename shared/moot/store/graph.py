@@ -8,6 +8,7 @@ import json
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from hashlib import blake2b
+from operator import itemgetter
 from typing import Any
 
 from moot.errors import BadInput
@@ -25,7 +26,8 @@ NODE_WEIGHT = 16  # a node weighs this, and one more for each distinct term
 LOOSE_WEIGHT = 2**15  # how much may lie loose in a scope before it is packed
 
 _CARD = "campaign_id, key, scope, type, label, summary, author, status, grade, confidence, data, created_at"
-_NAMED = """unnest(%(ids)s::text[], %(keys)s::text[]) WITH ORDINALITY ref (campaign_id, key, place)
+_CARD_FIELDS = itemgetter(*_CARD.split(", ")[2:])
+_NAMED = """unnest(%(ids)b::text[], %(keys)b::text[]) WITH ORDINALITY ref (campaign_id, key, place)
             JOIN graph_nodes node USING (campaign_id, key)"""
 # Thousands of ids travel fastest as one JSON text, and under the OR, Postgres hashes them.
 VISIBLE = "(%(visible)s::json IS NULL OR {} IN (SELECT json_array_elements_text(%(visible)s::json)))"
@@ -161,17 +163,28 @@ def compact(database: Database) -> bool:
 
 def read(sql: Sql, refs: Sequence[Ref], campaigns: Collection[str] | None = None) -> list[Page]:
     """Those of `refs` that exist, in their order."""
-    refs = [ref for ref in dict.fromkeys(refs) if _possible(ref) and (campaigns is None or ref[0] in campaigns)]
+    refs = _readable(refs, campaigns)
     rows = sql.binary(f"SELECT {_CARD}, body, place FROM {_NAMED} ORDER BY place", **_columns(refs))
     edges: dict[int, dict[Edge, None]] = {row["place"]: {} for row in rows}
     for row in sql.all(
-        f"""SELECT place, edge.* FROM (SELECT campaign_id, key, place FROM {_NAMED}) near, LATERAL ({_EDGES_OF}) edge
-            ORDER BY seq""",
+        f"""SELECT place, source_campaign, source_key, relation, target_campaign, target_key, author
+            FROM (SELECT campaign_id, key, place FROM {_NAMED}) near, LATERAL ({_EDGES_OF}) edge ORDER BY seq""",
         visible=_visible(campaigns),
         **_columns(refs),
     ):
         edges.get(row["place"], {})[_edge(row)] = None
     return [Page(_card(row), row["body"].decode(), list(edges[row["place"]])) for row in rows]
+
+
+def cards(sql: Sql, refs: Sequence[Ref], campaigns: Collection[str] | None = None) -> list[Card]:
+    """Like `read`, without bodies and edges."""
+    refs = _readable(refs, campaigns)
+    rows = sql.all(f"SELECT {_CARD} FROM {_NAMED} ORDER BY place", **_columns(refs)) if refs else []
+    return [_card(row) for row in rows]
+
+
+def _readable(refs: Sequence[Ref], campaigns: Collection[str] | None) -> list[Ref]:
+    return [ref for ref in dict.fromkeys(refs) if _possible(ref) and (campaigns is None or ref[0] in campaigns)]
 
 
 def search(
@@ -215,11 +228,9 @@ def _surroundings(sql: Sql, view: Row, hits: list[Ref], hops: int) -> tuple[list
                 frontier.append(far)
             reached |= dict.fromkeys([edge.source, edge.target])  # the near end is new if it is an entity's twin
             edges.append(edge)
-    others = list(reached)[len(hits) :]
-    rows = sql.all(f"SELECT {_CARD} FROM {_NAMED} ORDER BY place", **_columns(others)) if others else []
-    cards = [_card(row) for row in rows]
-    alive = {*hits, *(card.ref for card in cards)}  # a campaign may have been deleted meanwhile
-    return cards, [edge for edge in dict.fromkeys(edges) if edge.source in alive and edge.target in alive]
+    others = cards(sql, list(reached)[len(hits) :])
+    alive = {*hits, *(card.ref for card in others)}  # a campaign may have been deleted meanwhile
+    return others, [edge for edge in dict.fromkeys(edges) if edge.source in alive and edge.target in alive]
 
 
 def _steps(sql: Sql, view: Row, frontier: list[Ref]) -> list[Row]:
@@ -248,7 +259,7 @@ def _columns(refs: Sequence[Ref]) -> Row:
 
 
 def _card(row: Row) -> Card:
-    return Card(Ref(row["campaign_id"], row["key"]), *(row[name] for name in _CARD.split(", ")[2:]))
+    return Card(Ref(row["campaign_id"], row["key"]), *_CARD_FIELDS(row))
 
 
 def _edge(row: Row) -> Edge:

@@ -1,8 +1,10 @@
 """Where Celery's Redis transport needs help. Each mend has a test in `tests/faults/test_broker.py`."""
 
+from functools import lru_cache
 from typing import Any
 
 import redis
+from billiard import einfo
 from celery.worker.consumer import Consumer
 from kombu.transport.redis import Channel
 
@@ -27,6 +29,8 @@ def mend() -> None:
         connection.ensure_connection = lambda *args, **options: ensure(*args, **pauses | options)
         return ensure_connected(consumer, connection)
 
+    # A turn that waits ends in `Ignore`, for which Celery copies every position in its own long tracer, each time.
+    einfo._Frame.Code = staticmethod(lru_cache(maxsize=256)(einfo._Code))  # type: ignore[attr-defined]
     Channel._connparams = connparams_or_connection_error  # type: ignore[attr-defined]
     Consumer.ensure_connected = ensure_connected_soon  # type: ignore[method-assign, assignment]
 

@@ -35,7 +35,7 @@ _PAGE = re.compile(r"(?i)(?:[ ,(#:]{1,3}(?:pages?|pp?)[ .=]{0,2}|#)(\d{1,6})(?: 
 _laying_out: dict[str, threading.Lock] = {}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Project:
     manifest: Manifest
     entries: dict[str, Entry]

@@ -1,6 +1,8 @@
 """What a member is shown of the project and the documents before it asks for anything."""
 
 import posixpath
+from collections.abc import Mapping
+from functools import lru_cache
 
 from moot.protocol.record import Passage
 from moot.text import count, one_line
@@ -12,7 +14,9 @@ MAX_INLINED = 40
 LEAST_INLINED = 500  # bytes of a document
 
 
-def passages(project: Project, listing_bytes: int) -> dict[str, Passage]:
+@lru_cache(maxsize=32)
+def passages(project: Project, listing_bytes: int) -> Mapping[str, Passage]:
+    """Every turn on a snapshot is shown the same, and listing a large one takes longer than the rest of a turn."""
     found = _files(project, listing_bytes) if project.entries or not project.documents else {}
     if project.documents:
         found["DOCS"] = _documents(project, listing_bytes)

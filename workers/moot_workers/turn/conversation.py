@@ -1,5 +1,6 @@
 """Reads a journal as a conversation, and opens one that fits the model's context."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
@@ -26,7 +27,7 @@ def news(heard: Heard) -> str:
     return "\n\n".join(fitting.block(passage, passage.text) for passage in heard.passages)
 
 
-def _shared(passages: dict[str, Passage]) -> dict[str, Passage]:
+def _shared(passages: Mapping[str, Passage]) -> dict[str, Passage]:
     return {ref: passage.model_copy(update={"shared": True}) for ref, passage in passages.items()}
 
 

@@ -21,6 +21,7 @@ from moot_workers.turn.steps import Begun, Errored, Exited, Filed, GaveUp, Heard
 MAX_RESULT_BYTES = 24_000
 FRAMING_TOKENS = 200  # what a provider wraps around the messages and tools
 RETOLD = 12  # results that a shrunk conversation shows again; older ones are only listed
+RETOLD_TOKENS = 2000  # of context for each, or their headings alone would fill a small one
 
 
 def news(heard: Heard) -> str:
@@ -236,7 +237,7 @@ class Conversation:
     def _so_far(self) -> dict[str, Passage]:
         """What a shrunk conversation keeps of the turn's work. The model's reasoning stays behind."""
         title = "Your context filled up, so this conversation starts afresh. Your calls so far, which recall can fetch"
-        return self._retold(title, RETOLD)
+        return self._retold(title, min(RETOLD, 1 + self.input_room // RETOLD_TOKENS))
 
     def _retold(self, title: str, shown: int) -> dict[str, Passage]:
         results, kept = self.results, {}

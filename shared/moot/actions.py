@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from moot.shapes import Shape, Strict
+from moot.shapes import Several, Shape, Strict
 from moot.spec import MAX_ROUNDS, Dollars, Minutes, Name, Text, TokenCount
 
 MAX_GUIDANCE = 20_000
@@ -50,7 +50,7 @@ class Override(Strict):
 
     type: Literal["override"] = "override"
     text: Text | None = None
-    objections: tuple[Name, ...] = Field(default=(), max_length=10_000, description="Their ids; all by default.")
+    objections: Several[Name] = Field(default=(), max_length=10_000, description="Their ids; all by default.")
 
 
 class Retry(Strict):
@@ -88,7 +88,7 @@ class Approve(Strict):
 
     type: Literal["approve"] = "approve"
     # Wide enough for all the files of any patch, as they are spelled, since the record lists those that were approved.
-    requests: tuple[Annotated[str, Field(min_length=1, max_length=4096)], ...] = Field(
+    requests: Several[Annotated[str, Field(min_length=1, max_length=4096)]] = Field(
         default=(), max_length=20_000, description="Calls' ids, not needed for just one; or test files, all by default."
     )
     deny: bool = False

@@ -158,12 +158,19 @@ class Client:
         with self._reaching():
             _check(self._http.delete(_path(campaign_id)))
 
-    def events(self, campaign_id: str, *, after: int = 0) -> Iterator[Event]:
-        """Every event after that number, once, until the campaign has finished or waits for the human."""
+    def events(
+        self, campaign_id: str, *, after: int = 0, on_rest: Callable[[Campaign], None] = lambda _: None
+    ) -> Iterator[Event]:
+        """Every event after that number, once, until the campaign has finished or waits for the human.
+
+        `on_rest` is then given the campaign, which saves fetching it again.
+        """
 
         def caught_up(last_id: str) -> bool:
             campaign = self.get(campaign_id)
-            return campaign.state not in ACTIVE and campaign.last_event <= int(last_id)
+            if rests := campaign.state not in ACTIVE and campaign.last_event <= int(last_id):
+                on_rest(campaign)
+            return rests
 
         yield from map(Event.model_validate_json, self._stream(f"{_path(campaign_id)}/events", str(after), caught_up))
 
@@ -189,9 +196,10 @@ class Client:
             time.sleep(min(0.1 * attempt, 1))
 
     def wait(self, campaign_id: str) -> Campaign:
-        for _ in self.events(campaign_id):
+        rested: list[Campaign] = []
+        for _ in self.events(campaign_id, on_rest=rested.append):
             pass
-        return self.get(campaign_id)
+        return rested[0]
 
     def open_chat(self, campaign_id: str) -> Chat:
         """With the chair of a campaign that has finished or waits for the human."""

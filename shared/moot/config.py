@@ -70,7 +70,7 @@ class ProviderConfig(ModelConfig):
 
 
 class SandboxConfig(Strict):
-    backend: Literal["auto", "docker", "bubblewrap"] = Field(
+    backend: Annotated[Literal["auto", "docker", "bubblewrap"], AnyCase] = Field(
         default="auto", description="`auto` takes Docker if an engine answers."
     )
     image: str = Field(default="python:3.13-slim", description="For Docker, when the campaign names none.")

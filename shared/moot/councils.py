@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, model_validator
 
 from moot import files
-from moot.shapes import Shape, Strict
+from moot.shapes import Several, Shape, Strict
 from moot.spec import (
     MAX_MEMBERS,
     OVERSEERS,
@@ -48,7 +48,7 @@ class NewCouncil(Strict):
     """A name, and a campaign's settings. Only those that are given are saved."""
 
     name: Annotated[str, AfterValidator(council_name)]
-    members: tuple[Member, ...] = Field(max_length=MAX_MEMBERS)
+    members: Several[Member] = Field(max_length=MAX_MEMBERS)
     chair: Name | None = None
     anonymous: bool = True
     rounds: Rounds = Rounds()

@@ -3,9 +3,13 @@
 import difflib
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+T = TypeVar("T")
+# A list in a request. Its first bad item ends the check: a report on each of a million would take gigabytes.
+Several = Annotated[tuple[T, ...], Field(fail_fast=True)]
 
 
 class Shape(BaseModel):
@@ -47,5 +51,6 @@ def explain(errors: Iterable[Mapping[str, Any]]) -> str:
         reason = error["msg"].removeprefix("Value error, ").replace(" after validation", "").replace("Tuple", "List")
         reason = reason.replace("String should have at least 1 character", "must not be empty")
         reason = re.sub(r"Input should be a valid dictionary.*", "must be a table of settings", reason)
+        reason = re.sub(r"Input should be a valid string, unable to parse raw.*", "is not valid UTF-8 text", reason)
         reasons.append(f"{key}: {reason}" if key else reason)
     return "; ".join(reasons[:10]) + (f"; and {len(reasons) - 10} more" if len(reasons) > 10 else "")

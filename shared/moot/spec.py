@@ -18,7 +18,7 @@ from pydantic import (
 
 from moot.fields import AnyCase, OneOrMore
 from moot.models import Effort
-from moot.shapes import Strict, suggest
+from moot.shapes import Several, Strict, suggest
 from moot.snapshot.manifest import Digest
 from moot.tools import PEN, ToolName
 
@@ -76,8 +76,8 @@ def given(shape: Strict) -> dict[str, Any]:
 
 
 class Tools(Strict):
-    allow: tuple[ToolName, ...] | None = Field(default=None, description="Only these. All by default.")
-    deny: tuple[ToolName, ...] = ()
+    allow: Several[ToolName] | None = Field(default=None, description="Only these. All by default.")
+    deny: Several[ToolName] = ()
 
     def filter(self, names: Sequence[str]) -> tuple[str, ...]:
         """`recall` stays, since it only fetches what was cut from the member's own view."""
@@ -106,7 +106,7 @@ class Member(Strict):
         if isinstance(data, dict) and "provider" not in data and isinstance(data.get("model"), str):
             provider, _, model = data["model"].partition(":")
             if not (provider.strip() and model.strip()):
-                raise ValueError(f"{data['model']!r} is not PROVIDER:MODEL, as in anthropic:claude-sonnet-5-6")
+                raise ValueError(f"{data['model'][:100]!r} is not PROVIDER:MODEL, as in anthropic:claude-sonnet-5-6")
             return {**data, "provider": provider, "model": model}
         return data
 
@@ -215,7 +215,7 @@ class Spec(Strict):
     snapshot: Digest | None = Field(
         default=None, description="The id of an upload. Only in a request: a command makes its own."
     )
-    members: tuple[Member, ...] = Field(default=(), max_length=MAX_MEMBERS, description="By default, the `council`'s.")
+    members: Several[Member] = Field(default=(), max_length=MAX_MEMBERS, description="By default, the `council`'s.")
     chair: Name | None = Field(default=None, description="A member's name or model. The first member by default.")
     council: Annotated[Name, AnyCase] | None = _optional(
         None, "A saved council: its memory, and its settings as defaults."
@@ -232,7 +232,7 @@ class Spec(Strict):
     report: bool = _optional(False, "End a debate in a long document, with sections.")
     web: bool | None = _optional(None, "Web tools in a debate. By default, only with no project and no documents.")
     plan: Annotated[Name, AnyCase] | None = _optional(None, "To implement: an accepted plan's campaign.")
-    test: Annotated[tuple[Text, ...], OneOrMore] = _optional(
+    test: Annotated[Several[Text], OneOrMore] = _optional(
         (), "To implement: commands to run before and after the patch.", max_length=MAX_TESTS
     )
 

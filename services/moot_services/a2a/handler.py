@@ -15,8 +15,9 @@ from a2a.server.request_handlers.request_handler import RequestHandler, validate
 from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 from a2a.utils import errors
 from a2a.utils.task import apply_history_length, validate_history_length, validate_page_size
-from fastapi import Request, Response
+from fastapi import HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
 
 from moot import actions
 from moot.bus.follow import SILENCE
@@ -35,6 +36,7 @@ from moot_services.api.access import DATABASE_DOWN, Revoked, Watchman
 from moot_services.api.campaigns import watched
 
 PAGE_SIZE = 50
+MAX_VALUES = 20_000  # in one request; the SDK turns each into protobuf, on the event loop
 
 # The dispatcher logs each refusal in words that quote the caller. Only faults of ours are kept.
 logging.getLogger(JsonRpcDispatcher.__module__).addFilter(lambda record: str(record.msg).startswith("Unhandled"))
@@ -206,5 +208,25 @@ class Handler(RequestHandler):
         raise errors.UnsupportedOperationError("Moot has only its public card")
 
 
+def _crowded(data: Any) -> bool:
+    values = [data]
+    for value in values:
+        if len(values) > MAX_VALUES:
+            return True
+        values += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return False
+
+
+def _refusal(message: str) -> Response:
+    return JSONResponse({"jsonrpc": "2.0", "id": None, "error": {"code": -32600, "message": message}})
+
+
 async def serve(request: Request, watchman: Watchman) -> Response:
+    try:
+        if _crowded(await request.json()):  # Starlette keeps it for the dispatcher
+            return _refusal(f"the request holds more than {MAX_VALUES:,} JSON values")
+    except HTTPException as error:
+        return _refusal(error.detail)
+    except (ValueError, RecursionError):
+        pass  # the dispatcher says what is wrong
     return await JsonRpcDispatcher(Handler(request, watchman)).handle_requests(request)

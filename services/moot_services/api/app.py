@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
+from json import JSONDecodeError
 
 from anyio import to_thread
 from fastapi import FastAPI, Request, Response
@@ -40,13 +41,22 @@ STATUS = {NotFound: 404, Stale: 412, Conflict: 409, BadInput: 422, MootError: 50
 
 
 async def _error(_: Request, error: Exception) -> Response:
-    if isinstance(error, RequestValidationError):
+    if isinstance(cause := error.__cause__, JSONDecodeError) and isinstance(error, RequestValidationError):
+        status, detail = 422, f"the body is not valid JSON: {cause}"
+    elif isinstance(error, RequestValidationError):
         status, detail = 422, explain({**each, "loc": each["loc"][1:] or each["loc"]} for each in error.errors())
     elif isinstance(error, MootError):
         status, detail = next(code for kind, code in STATUS.items() if isinstance(error, kind)), str(error)
     else:
         status, detail = 503, DATABASE_DOWN
     return JSONResponse({"detail": storable(detail)}, status)
+
+
+async def _unreadable(_: Request, error: Exception) -> Response:
+    """FastAPI's own 400 names no cause."""
+    causes: dict[type, str] = {UnicodeDecodeError: "it is not UTF-8", RecursionError: "it nests too deeply"}
+    cause = causes.get(type(error.__cause__), error.__cause__ or error)
+    return JSONResponse({"detail": f"the body cannot be read: {cause}"}, 400)
 
 
 @asynccontextmanager
@@ -64,6 +74,7 @@ def create(runtime: Runtime) -> FastAPI:
     app.add_middleware(Gate, runtime=runtime)
     for kind in (RequestValidationError, MootError, *Down):
         app.add_exception_handler(kind, _error)
+    app.add_exception_handler(400, _unreadable)
     app.include_router(metrics.router)
     for module in (agents, session, pages, campaign):
         app.include_router(module.router)

@@ -44,8 +44,9 @@ def follow(client: Client, campaign: Campaign, progress: Progress, *, cancel_on_
     try:
         while True:
             progress.budget = campaign.budget
-            asked = progress.show(client.events(campaign.id, after=progress.seen))
-            campaign = client.get(campaign.id)
+            rested: list[Campaign] = []
+            asked = progress.show(client.events(campaign.id, after=progress.seen, on_rest=rested.append))
+            campaign = rested[0] if rested else client.get(campaign.id)
             if asked and campaign.state in ACTIVE:
                 gated.ask(client, campaign, [each for each in gated.pending(campaign) if each.id == asked])
             elif not asked and campaign.state not in ACTIVE:

@@ -1,5 +1,6 @@
 """`moot implement`: finds the plan's project again, says what will be run, and hands the patch over."""
 
+import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,8 @@ import typer
 from moot import files, succession
 from moot.document import Campaign
 from moot.errors import BadInput
-from moot.snapshot import unmask
+from moot.snapshot import paths, unmask
+from moot.snapshot.git import Git
 from moot.snapshot.seal import Sealed
 from moot.spec import Spec
 from moot.text import count, one_line
@@ -33,7 +35,7 @@ def _source(plan: Campaign, given: notebook.Source) -> notebook.Source:
     """What was held back from the plan's council is held back from this one."""
     noted, seen = notebook.source_of(plan.id), plan.snapshot
     root = given.root or (noted and noted.root) or Path.cwd()
-    if not (given.root or (noted and noted.root) or (seen and seen.project == root.name)):
+    if not (given.root or (noted and noted.root) or (seen and seen.project == paths.shown(root.name))):
         was = f"was made for {seen.project!r}" if seen and seen.files else "had no project"
         raise BadInput(f"plan {plan.id} {was}, and this folder is {root.name!r}; name the project with --repo DIR")
     excluded = [item.path for item in seen.omitted if item.reason == "excluded"] if seen else []
@@ -68,7 +70,29 @@ def export(campaign: Campaign) -> None:
         output.result(campaign.patch)
         return
     noted = notebook.source_of(campaign.id)
-    typer.echo(unmask.restore(campaign.patch, (noted and noted.root) or Path.cwd()), nl=False)
+    root = (noted and noted.root) or Path.cwd()
+    if advice := _past_filters(campaign, root):
+        if not sys.stdout.seekable():  # in a pipe, a warning would come too late
+            raise BadInput(advice)
+        output.say(f"Warning: {advice}", style="yellow")
+    typer.echo(unmask.restore(campaign.patch, root), nl=False)
+
+
+def _past_filters(campaign: Campaign, root: Path) -> str | None:
+    """`git apply` patches what a filter makes of a file, and writes that back: nbstripout would cost it its outputs."""
+    patch = campaign.implementation.patch if campaign.implementation else None
+    changed = [file.source or file.path for file in patch.files if file.change != "added"] if patch else []
+    if not (root.is_dir() and (filters := Git(root).filters(changed))):
+        return None
+    keys = ("clean=", "smudge=", "process=", "required=false")
+    options = [
+        word for name in sorted(set(filters.values())) for key in keys for word in ("-c", f"filter.{name}.{key}")
+    ]
+    path, name = min(filters.items())
+    return (
+        f"git passes {path} through its filter {name}, so plain `git apply` could fail or drop parts of that file. "
+        f"Run:\n  moot export {campaign.id} --patch > moot.patch\n  git {shlex.join(options)} apply moot.patch"
+    )
 
 
 def describe(campaign: Campaign) -> list[str]:

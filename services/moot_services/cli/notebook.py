@@ -1,10 +1,9 @@
 """What only this machine knows, under `MOOT_HOME`: where projects are, who may read them, and the saved plans."""
 
+import json
 import os
 from contextlib import suppress
 from pathlib import Path
-
-from pydantic import ValidationError
 
 from moot.document import Campaign
 from moot.errors import BadInput, MootError
@@ -77,14 +76,15 @@ def _source(campaign_id: str) -> Path:
 
 
 def remember(campaign_id: str, source: Source) -> None:
-    _write(_source(campaign_id), source.model_dump_json(exclude={"docs"}))  # only the project is compared later
+    """Only the project is compared later. Pydantic's own JSON cannot hold a path that is not UTF-8."""
+    _write(_source(campaign_id), json.dumps(source.model_dump(exclude={"docs"}), default=str))
 
 
 def source_of(campaign_id: str) -> Source | None:
     """Of a campaign that was launched from this machine."""
     try:
-        return Source.model_validate_json(_source(campaign_id).read_bytes())
-    except (OSError, ValidationError):
+        return Source.model_validate(json.loads(_source(campaign_id).read_bytes()))
+    except (OSError, ValueError):
         return None
 
 

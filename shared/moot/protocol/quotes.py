@@ -65,7 +65,8 @@ def page_mark(number: int) -> str:
 
 
 def in_source(quote: str, text: str) -> bool:
-    return " ".join(quote.split()) in " ".join(text.split())
+    wanted, whole = (" ".join(each.split()) for each in (quote, text))
+    return wanted in whole or unicodedata.normalize("NFC", wanted) in unicodedata.normalize("NFC", whole)
 
 
 def gist(quote: str) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import orjson
 from pydantic import Field, StringConstraints
 
-from moot.shapes import Shape
+from moot.shapes import Several, Shape
 
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
@@ -65,14 +65,14 @@ class Document(Shape):
 
 class Manifest(Shape):
     project: str  # the folder's name; empty with no project
-    entries: tuple[Entry, ...] = Field(max_length=MAX_FILES)
-    omitted: tuple[Omission, ...] = ()
-    masked: tuple[Omission, ...] = ()  # files that went in with a secret blanked out
+    entries: Several[Entry] = Field(max_length=MAX_FILES)
+    omitted: Several[Omission] = ()
+    masked: Several[Omission] = ()  # files that went in with a secret blanked out
     baseline: Baseline = Field(default_factory=Baseline)
     history: History | None = None
     # Written only when they hold something, so that the id of a project's snapshot does not depend on them.
-    documents: tuple[Document, ...] = Field(default=(), max_length=MAX_DOCUMENTS, exclude_if=operator.not_)
-    unreadable: tuple[Omission, ...] = Field(default=(), max_length=MAX_DOCUMENTS, exclude_if=operator.not_)
+    documents: Several[Document] = Field(default=(), max_length=MAX_DOCUMENTS, exclude_if=operator.not_)
+    unreadable: Several[Omission] = Field(default=(), max_length=MAX_DOCUMENTS, exclude_if=operator.not_)
     # Equal for snapshots of one project at different times, which may then share what was learnt from it.
     origin: Digest | None = Field(default=None, exclude_if=operator.not_)
 

@@ -2,13 +2,13 @@
 
 import re
 import sys
-import tomllib
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from moot.files import parse_toml
 from moot_workers.sandbox.toolchain import Layout
 from moot_workers.sandbox.tree import Tree
 from moot_workers.sandbox.types import File
@@ -81,8 +81,8 @@ def _declared(name: str, text: str) -> list[str]:
     if name != "pyproject.toml":
         return PACKAGE_DIR.findall(text)
     try:
-        tool = tomllib.loads(text).get("tool")
-    except (tomllib.TOMLDecodeError, RecursionError):
+        tool = parse_toml(text).get("tool")
+    except ValueError:
         return []  # the project's own tools will say what is wrong with it
     folders = [
         *_strings(tool, "setuptools", "package-dir", ""),

@@ -1,6 +1,7 @@
 """The pen-holder's tools. A file keeps its line ends, its byte order mark and its executable bit."""
 
 import codecs
+import unicodedata
 
 from pydantic import Field
 
@@ -36,6 +37,8 @@ def apply(project: Project, tool: Write | Edit) -> tuple[str, File]:
     before = project.file(path)
     if before is None and any(name.startswith(f"{path}/") for name in project.entries):
         raise Unusable(f"{path} is a folder")
+    if before and before.content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise Unusable(f"{path} is UTF-16, so change it with `run`, in that encoding")
     if isinstance(tool, Edit):
         if before is None:
             raise Unusable(f"there is no {path} in the project; use `write` to create it")
@@ -54,8 +57,9 @@ def _styled(text: str, like: bytes) -> bytes:
 
 
 def _edited(content: bytes, edit: Edit) -> bytes:
-    old = _styled(edit.old, content)
-    old = old if old in content else edit.old.encode()
+    """Accents may be apart from their letters in the file, and a member cannot see that."""
+    forms = (_styled(edit.old, content), edit.old.encode(), _styled(unicodedata.normalize("NFD", edit.old), content))
+    old = next((form for form in forms if form in content), b"")
     if (times := content.count(old) if old else 0) != 1:
         cause = f"occurs {times} times; give more of the text around it" if times else "is not there; `read` the file"
         raise Unusable(f"`old` {cause}")

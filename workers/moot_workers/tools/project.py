@@ -7,6 +7,7 @@ import shutil
 import tempfile
 import threading
 import time
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -117,9 +118,10 @@ class Project:
 
     def _followed(self, path: str) -> str:
         """Links are followed within the manifest alone."""
-        path = posixpath.normpath(path.strip())
+        path = posixpath.normpath(path if path in self.entries else path.strip())
         path = "." if path in (MOUNT, "/") else path.removeprefix(f"{MOUNT}/")
         for _ in range(MAX_LINKS):
+            path = self._as_spelt(path)
             parts = path.split("/")
             prefixes = ("/".join(parts[:end]) for end in range(1, min(len(parts), 200) + 1))
             link = next((p for p in prefixes if p in self.entries and self.entries[p].kind == "link"), None)
@@ -129,6 +131,26 @@ class Project:
             path = posixpath.normpath(target + path[len(link) :])
         return path
 
+    def _as_spelt(self, path: str) -> str:
+        """A member cannot see that a name has its accents apart, as from macOS, or a no-break space in it."""
+        if path in self.entries or not self._spellings:
+            return path
+        parts = path.split("/", paths.MAX_DEPTH)
+        for end in range(len(parts), 0, -1):
+            start = "/".join(parts[:end])
+            if alike := self._spellings.get(_look(start)):
+                return alike[0] + path[len(start) :] if len(alike) == 1 else path
+        return path
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        """Files and folders by how they look. Empty if no name could be mistaken."""
+        found = defaultdict(list)
+        if any(not path.isascii() or _look(path) != path for path in self.entries):
+            for name in (*self.entries, *paths.folders(self.entries)):
+                found[_look(name)].append(name)
+        return found
+
     def content(self, path: str) -> bytes | None:
         """Of a resolved path."""
         file = self.file(path)
@@ -137,6 +159,12 @@ class Project:
     def text(self, path: str) -> str | None:
         content = self.content(path)
         return None if content is None else content.decode("utf-8-sig", errors="replace")
+
+
+def _look(path: str) -> str:
+    if path.isascii() and " " not in path:
+        return path
+    return "/".join(re.sub(r"\s", " ", name).strip() for name in unicodedata.normalize("NFC", path).split("/"))
 
 
 def _trees(settings: Settings) -> Path:

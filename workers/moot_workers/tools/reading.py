@@ -1,5 +1,6 @@
 """Listing, reading and searching the snapshot. Nothing here runs anything, or leaves the manifest."""
 
+import codecs
 import posixpath
 from bisect import bisect_right
 from collections import Counter
@@ -89,6 +90,8 @@ def _text(project: Project, path: str) -> str:
     if content is None:
         _under(project, path)
         raise Unusable(f"{path} is not a single file; use `list`")
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise Unusable(f"{path} is UTF-16, so read it with `run` and iconv")
     if is_binary(content):
         raise Unusable(f"{path} is a binary file of {count(len(content), 'byte')}")
     return project.text(path) or ""

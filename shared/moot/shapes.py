@@ -30,7 +30,7 @@ class Strict(Shape):
             known = cls.model_fields
             for key in data:
                 if key not in known:
-                    raise ValueError(f"unknown key {key!r}; {suggest(str(key), known)}")
+                    raise ValueError(f"unknown key {str(key)[:100]!r}; {suggest(str(key)[:100], known)}")
         return data
 
 

@@ -51,8 +51,9 @@ def test_an_ack_on_a_torn_down_channel_is_an_error_that_celery_survives(shared_r
         connection.default_channel.brpop_timeout = 300  # so that one is surely waiting when Redis dies
         queue.put("task")
         message = queue.get(timeout=60)
-        with suppress(TimeoutError):
-            connection.drain_events(timeout=0.05)
+        while not connection.default_channel._in_poll:
+            with suppress(TimeoutError):
+                connection.drain_events(timeout=0.05)
         with shared_rig.outage("valkey", signal.SIGKILL):
             connection.collect(socket_timeout=1)  # these two as Celery's consumer does
             with suppress(AttributeError):

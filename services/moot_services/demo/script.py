@@ -52,7 +52,7 @@ CANDIDATE = {
     "summary": "No. Cache base_price() instead: it is the slow part, and reads no rate.",
     "plan": [
         "Put @functools.cache on base_price(), and leave quote() uncached.",
-        "Run the shop's tests, which cover both the speed and set_rate().",
+        "Run the tests, which cover speed and set_rate().",
     ],
     "constraints": ["quote() must read RATES on every call."],
     "validation": [

@@ -107,6 +107,29 @@ def test_a_plan_is_convened_answered_sent_back_accepted_and_implemented(moot, vi
     visitor.decide("Accept the patch", "Accept")
     visitor.sees("accepted", "#state")
     assert visitor.download("Download") == moot.client.get(campaign.id).patch
+    expect(page.locator("#caveat")).to_have_count(0)
+
+
+def test_a_begun_answer_lends_no_button_to_a_later_state_and_a_masked_patch_says_so(moot, visitor):
+    page = visitor.page
+    write(moot.project, {"keys.py": f'KEY, TRIES = "sk-ant-api03-{"k9Xq" * 10}", 1\n'})
+    moot.script(propose_bob=answer("It depends.", "ask", questions=[{"question": "What of floats?"}]))
+    campaign = moot.plan()
+    visitor.go(f"/campaigns/{campaign.id}/result")
+    page.get_by_role("textbox").fill("I think")
+    moot.script()
+    moot.decide(campaign, actions.Answer(text="Somebody else's answer."))
+    visitor.sees("ready", "#state")
+    visitor.press("Reject")
+    visitor.sees("nothing was decided", "#refusal")
+    visitor.decide("Accept the plan", "Accept")
+
+    moot.script(implement=editing(("edit", {"path": "keys.py", "old": '", 1', "new": '", 2'})))
+    campaign = moot.implement(campaign)
+    assert campaign.patch != moot.cli("export", campaign.id, "--patch").stdout != ""
+    for view in ("patch", "result"):
+        visitor.go(f"/campaigns/{campaign.id}/{view}")
+        visitor.sees(f"git may refuse it as it stands. Run moot export {campaign.id} --patch")
 
 
 def test_a_debate_is_steered_through_a_restart_of_the_api_and_passed_on(moot, visitor, tmp_path):
@@ -146,6 +169,7 @@ def test_a_debate_is_steered_through_a_restart_of_the_api_and_passed_on(moot, vi
         visitor.audit()
         visitor.press("Approve")
         visitor.sees("helper of Alder, has left", ".lanes")
+        visitor.sees("spawn_agents reader Read calc.py.", "#console")
         expect(page.locator(".chart path.spawned")).to_have_count(1)
         expect(page.locator(".chart path.needs")).to_have_count(1)
         visitor.press("Release Birch")
@@ -251,17 +275,25 @@ def test_failures_limits_and_a_runners_disclosure(moot, visitor, owner, tmp_path
     visitor.sees("rejected", "#state")
 
     with moot.configured(runners.fake(tmp_path, moot.models.url, KEY)):
+        runners.log_in(tmp_path, KEY, account=tmp_path.name)  # other tests have agreed to the usual account
+        busy = {"status": 503, "json": {"detail": "no worker is free"}}
+        page.route("**/v1/seatings", lambda route: route.fulfill(**busy))
         visitor.go("/convene")
         page.get_by_label("Question").first.fill("May it use my login?")
         visitor.seat(PAIR[0], "antigravity:bob")
-        visitor.sees("billed to that account", "#disclosure")
+        visitor.sees("No worker is free", "#seating:not([aria-busy])")
+        page.unroute("**/v1/seatings")
         visitor.press("Convene the council")
+        visitor.sees("billed to that account", "#disclosure")
+        page.get_by_label("Dollars").evaluate("box => (box.value = 7, box.form.dispatchEvent(new Event('change')))")
+        visitor.sees("It stops at $7.00", "#seating")  # a late estimate leaves the focus where it is
         expect(page.get_by_label("I understand")).to_be_focused()
         page.keyboard.press("Space")
         campaign = visitor.convene()
         moot.client.act(campaign.id, actions.Cancel())
     visitor.press("Sign out")
     visitor.sees("You are not signed in")
+    assert page.request.get(visitor.url + page.locator("[rel=icon]").get_attribute("href")).ok
 
 
 def test_what_models_and_projects_write_stays_text(moot, visitor, tmp_path):

@@ -13,6 +13,7 @@ from moot.store.campaigns import Outcome
 from moot.store.database import Sql
 from moot.store.listing import Standing
 from moot.text import count, one_line
+from moot_services.api import patches
 
 # A ready plan or patch still takes a decision, and a task that has completed can take no message.
 STATES: dict[State, TaskState] = {
@@ -95,8 +96,10 @@ def _artifacts(sql: Sql, row: campaigns.CampaignRow, outcome: Outcome) -> Iterat
         yield artifact("deliverable", f"{outcome.deliverable.kind}.md", outcome.deliverable.text)
     if outcome.brief:
         yield artifact("brief", "brief.md", outcome.brief)
-    if row.kind == "implement" and (patch := documents.document(sql, row.owner, row.id).patch):
-        yield artifact("patch", f"{row.id}.patch", patch, "text/x-diff")
+    if row.kind == "implement" and (campaign := documents.document(sql, row.owner, row.id)).patch:
+        patch = artifact("patch", f"{row.id}.patch", campaign.patch, "text/x-diff")
+        patch.description = patches.caveat(campaign) or ""
+        yield patch
 
 
 def _line(kind: str, data: dict[str, Any]) -> str | None:

@@ -18,6 +18,7 @@ from moot.errors import NotFound
 from moot.protocol.record import ACTIVE, UNFINISHED
 from moot.snapshot.secrets import redact
 from moot.store import activity, campaigns
+from moot_services.api import patches
 from moot_services.api.access import Caller, Service
 from moot_services.api.campaigns import Id
 from moot_services.cli import gated
@@ -73,6 +74,7 @@ class Frame:
             unfinished=campaign.state in UNFINISHED,
             timeline=live.timeline(campaign),
             spared=self.spared,
+            caveat=patches.caveat(campaign),
             petitions=[(each, gated.arguments(each)) for each in gated.pending(campaign)],
             **values,
         )

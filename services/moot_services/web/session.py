@@ -15,7 +15,7 @@ from moot.store import sessions, tokens
 from moot.store.database import Sql
 from moot.workspace import NewSession
 
-OPEN_PATHS = ("/open", "/open.js", "/open.css")
+OPEN_PATHS = ("/open", "/open.js")
 KEY_HEADER = "X-Moot-Key"
 ENDED = "this browser is not signed in, or its session has ended; run `moot open`"
 
@@ -23,17 +23,16 @@ PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Moot</title>
-<link rel="stylesheet" href="/open.css">
-<main><h1>{title}</h1><p role="status">{text}</p></main>{script}
+<title>{title} · Moot</title>
+<link rel="icon" href="/static/any/icon.svg">
+<link rel="stylesheet" href="/static/any/base.css">
+<main><div class="empty">
+<img src="/static/any/icon.svg" alt="Moot" width="40" height="40">
+<h1>{title}</h1><p role="status">{text}</p>
+</div></main>{script}
 </html>
 """
 HOW = "Run <code>moot open</code> in a terminal to sign in."
-STYLE = """:root { color-scheme: light dark; font: 1rem/1.5 system-ui, sans-serif }
-main { max-width: 32rem; margin: 20vh auto 0; padding: 0 1.5rem }
-h1 { font-size: 1.5rem }
-code { padding: .15em .4em; border-radius: .3em; background: #8883; white-space: nowrap }
-"""
 SCRIPT = """const given = new URLSearchParams(location.hash.slice(1));
 history.replaceState(null, "", location.pathname);
 addEventListener("hashchange", () => location.reload());
@@ -119,11 +118,6 @@ async def arrive() -> Response:
 @router.get("/open.js")
 async def script() -> Response:
     return Response(SCRIPT, media_type="text/javascript")
-
-
-@router.get("/open.css")
-async def style() -> Response:
-    return Response(STYLE, media_type="text/css")
 
 
 @router.post("/open")

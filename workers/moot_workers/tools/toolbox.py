@@ -127,17 +127,21 @@ def attempted(work: Callable[[], T]) -> T | Output:
         return Output(f"That failed: {one_line(str(error), 1500)}", failed=True)
 
 
+def _plainly(value: Any, depth: int = 4) -> str:
+    """Values alone, without those that are usually defaults."""
+    if not isinstance(value, dict | list):
+        return "" if value in (0, 1, None) else str(value)
+    between, items = (" ", value.values()) if isinstance(value, dict) else (", ", value)
+    return between.join(filter(None, (_plainly(each, depth - 1) for each in items))) if depth else "…"
+
+
 def gist(call: ToolCall) -> str:
     """A call in a few words, for the human and for a shrunk conversation."""
     try:
         values: Any = orjson.loads(call.arguments)
     except orjson.JSONDecodeError:
         values = None
-    words = (
-        " ".join(str(value) for value in values.values() if value not in (0, 1, ""))
-        if isinstance(values, dict)
-        else call.arguments
-    )
+    words = _plainly(values) if isinstance(values, dict) else call.arguments
     return one_line(f"{call.name} {words[:1000]}", 200)
 
 

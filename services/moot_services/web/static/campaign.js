@@ -54,7 +54,7 @@ async function compare() {
 }
 
 // On a narrow screen the tabs and the phases scroll sideways.
-const revealed = new WeakSet();
+let revealed = new WeakSet();
 
 function reveal() {
   for (const link of [$(".tabs [aria-current]"), $$(".timeline a").at(-1)]) {
@@ -71,6 +71,7 @@ document.addEventListener("visibilitychange", () => {
   compared = null; // the human may have been editing the project
   refresh();
 });
+matchMedia("(max-width: 36rem)").onchange = () => ((revealed = new WeakSet()), reveal());
 document.addEventListener("gone", () => ((gone = true), follow()));
 document.addEventListener("refreshed", () => (complete() && source?.close(), compare(), reveal()));
 if ($("#console") && seen > 0) $(".rolled").hidden = false;

@@ -99,7 +99,15 @@ function showSeating({ seats, cost, budget, sandbox, notes }) {
     ),
     ...notes.map((note) => make("p", "muted", sentence(note))),
   );
+  disclose(seats);
+}
+
+// Left alone while it is the same, since the human may be about to tick it.
+let disclosed;
+
+function disclose(seats) {
   const logins = new Map(seats.filter((each) => each.login).map((each) => [each.login.id, each.login]));
+  if (disclosed === (disclosed = JSON.stringify([...logins]))) return;
   const ticked = $$("#disclosure :checked").map((box) => box.value);
   $("#disclosure").hidden = !logins.size;
   $("#disclosure").replaceChildren(
@@ -125,17 +133,23 @@ function preview() {
   const spec = written();
   if (kind() !== "implement") spec.question = spec.question.trim() || "?";
   if (JSON.stringify(spec) === asked) return pending;
-  const mine = (asked = JSON.stringify(spec));
+  asked = JSON.stringify(spec);
   if (spec.members?.some((member) => !member.provider || !member.model) || spec.members?.length === 0) {
-    $("#disclosure").replaceChildren();
-    $("#disclosure").hidden = true;
+    pending = $("#seating").ariaBusy = null;
+    disclose([]);
     return tell("Name at least two members, on distinct models, to see what it may cost.");
   }
   $("#seating").ariaBusy = "true";
-  return (pending = call("POST", "/seatings", spec)
-    .then((seating) => mine === asked && showSeating(seating))
-    .catch((error) => mine === asked && tell(error.message, "bad"))
-    .finally(() => ($("#seating").ariaBusy = null)));
+  const mine = call("POST", "/seatings", spec)
+    .then((seating) => mine === pending && showSeating(seating))
+    .catch((error) => {
+      if (mine !== pending) return;
+      asked = null; // a worker may only have been busy, so sending the form asks again
+      disclose([]);
+      tell(error.message, "bad");
+    })
+    .finally(() => mine === pending && ($("#seating").ariaBusy = null));
+  return (pending = mine);
 }
 
 const changed = () => (arrange(), preview());

@@ -1,7 +1,7 @@
 // Sends each form that names an action to the API.
 
 import { $, $$, Refusal, attempt, call } from "./page.js";
-import { refresh } from "./refresh.js";
+import { hurry } from "./refresh.js";
 
 const STALE = "The campaign has changed since you read this, so nothing was decided. Look at it again first.";
 
@@ -15,6 +15,12 @@ export function fields(form, submitter) {
     found[field.name] = "list" in field.dataset ? [...(found[field.name] ?? []), value] : value;
   }
   return found;
+}
+
+function refuse(stale) {
+  stale.closest("[data-drafts]")?.removeAttribute("data-drafts");
+  hurry();
+  throw new Refusal(412, STALE);
 }
 
 async function decide(form, submitter) {
@@ -32,13 +38,11 @@ async function decide(form, submitter) {
     );
   } catch (error) {
     if (error.status !== 412) throw error;
-    form.closest("[data-drafts]")?.removeAttribute("data-drafts");
-    refresh();
-    throw new Refusal(412, STALE);
+    refuse(form);
   }
   for (const box of $$("[name=text], [type=number]:not([required])", form)) box.value = "";
   form.closest("dialog")?.close();
-  refresh();
+  hurry();
 }
 
 document.addEventListener("submit", (event) => {
@@ -51,6 +55,11 @@ document.addEventListener("click", (event) => {
   const { opens, closes, fills } = event.target.closest("button")?.dataset ?? {};
   if (opens) {
     const dialog = document.getElementById(opens);
+    // A begun answer holds its section still, while the dialogs move on to whatever the campaign waits for now.
+    const read = event.target.closest("[data-version]");
+    if (read && read.dataset.version !== (dialog && $("form", dialog).dataset.version)) {
+      return void attempt(read, async () => refuse(read));
+    }
     $("[data-problem]", dialog).textContent = "";
     dialog.showModal();
   } else if (closes !== undefined) {
@@ -66,4 +75,4 @@ document.addEventListener("click", (event) => {
 // Choosing another alternative replaces the one chosen for that question before.
 const same = (line, fills) => (option) => option.dataset.fills === line && line.split(":")[0] === fills.split(":")[0];
 
-document.addEventListener("close", () => refresh(), { capture: true });
+document.addEventListener("close", () => hurry(), { capture: true });

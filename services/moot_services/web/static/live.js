@@ -79,6 +79,7 @@ export function take(event) {
 
 if (log) {
   document.addEventListener("refreshed", paint);
+  new ResizeObserver(paint).observe(log);
   log.addEventListener("scroll", () => {
     // While lines arrive and roll off, the browser scrolls too. Only a move away from where `paint` left it counts.
     if (!due || !following || log.matches(":hover, :focus-within")) {

@@ -58,6 +58,7 @@ function morph(old, fresh) {
 
 let running = false;
 let again = false;
+let wake;
 
 async function once() {
   let response, text;
@@ -89,11 +90,18 @@ export async function refresh() {
     while (again) {
       again = false;
       const start = performance.now();
+      const hurried = new Promise((resolve) => (wake = resolve));
       await once();
       const pause = $("#connection").textContent ? 0 : 3 * (performance.now() - start);
-      await new Promise((resolve) => setTimeout(resolve, Math.min(Math.max(pause, LEAST_PAUSE), 5000)));
+      await Promise.race([
+        hurried,
+        new Promise((resolve) => setTimeout(resolve, Math.min(Math.max(pause, LEAST_PAUSE), 5000))),
+      ]);
     }
   } finally {
     running = false;
   }
 }
+
+// What the human has just done is shown without that pause.
+export const hurry = () => (wake?.(), refresh());

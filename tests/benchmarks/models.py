@@ -3,29 +3,40 @@
 The question says how many tool calls come before each answer, and how the answer streams.
 """
 
+import itertools
 import json
 import re
 import sys
+import threading
 
 from moot_services.standin import Say, StandIn, gemini
 
 MEMBERS = ["ada", "bob", "cy", "dee", "eve", "flo"]
 SENTENCE = "The cache key leaves out the currency, so a second request can be served the first one's price. "
 ANSWER = json.dumps({"summary": SENTENCE * 4, "plan": [SENTENCE] * 6, "risks": [SENTENCE] * 3, "verdict": "accept"})
-ORDERS = re.compile(r"Read (\d+) files, then write (\d+) chunks (\d+) ms apart( in your proposal)?")
+ORDERS = re.compile(r"Read (\d+) files, then write (\d+) chunks (\d+) ms apart(?: in a crowd of (\d+))?")
+
+arrivals, gathered = itertools.count(1), threading.Event()
 
 
-def orders(reads, chunks, gap_ms, *, proposals_only=False):
-    return f"Read {reads} files, then write {chunks} chunks {gap_ms} ms apart{' in your proposal' * proposals_only}."
+def orders(reads, chunks, gap_ms, *, crowd=0):
+    """In a crowd, only proposals stream, and none begins until that many have been asked for."""
+    return f"Read {reads} files, then write {chunks} chunks {gap_ms} ms apart" + (
+        f" in a crowd of {crowd}." if crowd else "."
+    )
 
 
 def speak(ask):
-    reads, chunks, gap_ms, proposals_only = ORDERS.search(ask.prompt).groups()
+    reads, chunks, gap_ms, crowd = ORDERS.search(ask.prompt).groups()
     if len(ask.results) < int(reads):
         call = ("read", {"path": f"module{len(ask.results)}.py", "start_line": 1})
         return Say(SENTENCE * 2, calls=[call], chunks=40, chunk_delay=int(gap_ms) / 1000)
-    if proposals_only and "Write your own proposal" not in ask.prompt:
+    if crowd and "Write your own proposal" not in ask.prompt:
         return Say(ANSWER, chunks=1)
+    if crowd:
+        if next(arrivals) >= int(crowd):
+            gathered.set()
+        gathered.wait()
     return Say(ANSWER, chunks=int(chunks), chunk_delay=int(gap_ms) / 1000)
 
 

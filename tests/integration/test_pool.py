@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from moot.store import database
-from tests.faults.rig import until
+from tests.support.waiting import until
 
 
 def test_connections_go_to_threads_in_order_and_only_a_stall_is_an_outage(shared_stack, monkeypatch):

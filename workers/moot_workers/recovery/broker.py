@@ -30,7 +30,7 @@ def mend() -> None:
         return ensure_connected(consumer, connection)
 
     # A turn that waits ends in `Ignore`, for which Celery copies every position in its own long tracer, each time.
-    einfo._Frame.Code = staticmethod(lru_cache(maxsize=256)(einfo._Code))  # type: ignore[attr-defined]
+    einfo._Frame.Code = staticmethod(lru_cache(maxsize=256)(einfo._Code))  # type: ignore[assignment]
     Channel._connparams = connparams_or_connection_error  # type: ignore[attr-defined]
     Consumer.ensure_connected = ensure_connected_soon  # type: ignore[method-assign, assignment]
 

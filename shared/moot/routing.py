@@ -1,9 +1,9 @@
 """Which workers can take a turn. A queue is named for the provider and the kind of sandbox that its turns need."""
 
+import re
 from collections.abc import Iterable
 from urllib.parse import quote, unquote
 
-from moot import runners
 from moot.spec import Sandbox
 
 CONTROL = "control"  # for the tasks that any worker can run
@@ -34,10 +34,6 @@ def describe(name: str) -> str:
     """What a worker must have to serve this queue."""
     _, provider, kind, *toolchain = map(unquote, name.split(":"))
     sandbox = {"read-only": [], "sandbox": ["a sandbox"], "docker": ["Docker"]}[kind]
-    runner, _, login = provider.partition("@")
-    what = (
-        f"the {runner} login that was agreed to ({login})"
-        if login and runner in runners.NAMES
-        else f"the provider {provider}"
-    )
+    agreed = re.fullmatch(r"(.+)@([0-9a-f]{24})", provider)
+    what = f"the {agreed[1]} login that was agreed to ({agreed[2]})" if agreed else f"the provider {provider}"
     return " and ".join([what, *sandbox, *(f"the toolchain {name}" for name in toolchain)])

@@ -72,9 +72,9 @@ def first_requests(rig, shape):
     ]
 
 
-async def compare(rig, saver, api, shape, campaigns, repeats, warm_up=2):
+async def compare(rig, saver, api, shape, campaigns, repeats, warm_up=2, phases=None):
     """With no `api`, no model is called."""
-    graph = peer.council(first_requests(rig, shape), api, rig.url, rig.project, shape.reads).compile(saver)
+    graph = peer.council(phases or first_requests(rig, shape), api, rig.url, rig.project, shape.reads).compile(saver)
     specs = rig.specs(f"bench-{api}" if api else HIRED, shape.members, shape.orders)
     ours, theirs = Side(Counter()), Side(Counter())
     rig.run(specs, warm_up, warm_up)
@@ -84,7 +84,7 @@ async def compare(rig, saver, api, shape, campaigns, repeats, warm_up=2):
             calls = rig.run(specs, campaigns, shape.at_once)
         with timed(rig, theirs, "driver", "postgres", "peer's backends"):
             turns = await peer.run(graph, campaigns, shape.at_once)
-        assert calls == turns * (shape.reads + 1)
+        assert calls == turns * (shape.reads + 1), (calls, turns)
         ours.turns = theirs.turns = ours.turns + turns
     print(f"  {api or 'no model'}, {shape}\n    Moot {ours}\n    LangGraph {theirs}", file=sys.stderr, flush=True)
     return ours, theirs
@@ -139,8 +139,9 @@ async def flat_out(rig, saver, campaigns):
 
 
 async def no_model(rig, saver, campaigns):
+    phases = first_requests(rig, SHAPES["one call"])  # before there is a worker that would answer for the recorder
     with rig.hire("tests.benchmarks.mute_worker"):
-        ours, theirs = await compare(rig, saver, None, SHAPES["one call"], campaigns, 1, warm_up=campaigns)
+        ours, theirs = await compare(rig, saver, None, SHAPES["one call"], campaigns, 1, campaigns, phases)
     found = f"{ours.ms / theirs.ms:.1f}x ({ours.ms:.1f} ms to {theirs.ms:.1f})"
     return row("CPU per turn with no model call, against LangGraph", "reported", found, None)
 

@@ -73,6 +73,10 @@ def test_turns_that_only_reservations_block_take_turns(moot):
     assert (campaign.state, overlap.most) == ("ready", 1)
 
 
+def test_working_time_counts_even_between_heartbeats(moot):
+    assert moot.sql("SELECT seconds > 0 FROM campaigns WHERE id = %s", moot.plan().id) == [(True,)]
+
+
 def test_the_deadline_stops_a_call_and_minutes_run_only_while_the_council_works(moot):
     hung_up = threading.Event()
     moot.script(propose_bob=[until_hung_up(hung_up)])

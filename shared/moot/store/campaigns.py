@@ -115,12 +115,19 @@ COLUMNS = ", ".join(f"campaigns.{field.name}" for field in fields(CampaignRow)).
 )
 _COUNTERS = [field.name for field in fields(Counters)]
 counters = attrgetter(*_COUNTERS)
+# A longer gap was sleep or an outage, and counts no further. A heartbeat skips a busy row, so a call's end
+# counts the time too.
+_WORKED = "seconds + greatest(0, least(extract(epoch FROM now() - ticked_at), 3))"
+_CALLED = "state = 'running' AND calls < %(calls)s"
 _SAVE = f"""
     WITH added AS (
         INSERT INTO events SELECT %(id)s, %(first)s + n - 1, body
         FROM unnest(string_to_array(%(events)s, E'\\n')::json[]) WITH ORDINALITY AS new (body, n)
     )
-    UPDATE campaigns SET {", ".join(f"{name} = %({name})s" for name in _COUNTERS)} WHERE id = %(id)s"""
+    UPDATE campaigns SET {", ".join(f"{name} = %({name})s" for name in _COUNTERS)},
+        seconds = CASE WHEN {_CALLED} THEN {_WORKED} ELSE seconds END,
+        ticked_at = CASE WHEN {_CALLED} THEN greatest(now(), ticked_at) ELSE ticked_at END
+    WHERE id = %(id)s"""
 
 
 def add(
@@ -239,19 +246,14 @@ def take_overdue(sql: Sql) -> list[str]:
     return [row["id"] for row in rows]
 
 
-def tick(sql: Sql, campaign_ids: list[str], most: float) -> list[str]:
-    """Counts working time, and returns the campaigns that have used theirs up.
-
-    A gap longer than `most` seconds was sleep or an outage, and counts no further.
-    """
+def tick(sql: Sql, campaign_ids: list[str]) -> list[str]:
+    """Counts working time, and returns the campaigns that have used theirs up."""
     rows = sql.all(
-        """UPDATE campaigns SET ticked_at = now(),
-               seconds = seconds + greatest(0, least(extract(epoch FROM now() - ticked_at), %(most)s))
+        f"""UPDATE campaigns SET ticked_at = now(), seconds = {_WORKED}
            WHERE id IN (
                SELECT id FROM campaigns WHERE id = ANY(%(ids)s) AND state = 'running' FOR NO KEY UPDATE SKIP LOCKED
            ) RETURNING id, seconds >= cap_seconds AS over""",
         ids=campaign_ids,
-        most=most,
     )
     return [row["id"] for row in rows if row["over"]]
 

@@ -32,7 +32,7 @@ class Heartbeat:
             with worker.duty_database.begin() as sql:
                 working = {lease.campaign_id for lease in held.values() if not lease.summons.chat}
                 roots = set(map(campaigns.root_of, working))
-                overdue = roots.intersection(campaigns.tick(sql, list(working | roots), most=3 * INTERVAL))
+                overdue = roots.intersection(campaigns.tick(sql, list(working | roots)))
                 current = turns.renew(sql, list(held.values()))
             worker.note_contact()  # a sweep with much to send would otherwise pass for an outage
             for lost, lease in held.items():

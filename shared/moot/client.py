@@ -159,7 +159,7 @@ class Client:
             _check(self._http.delete(_path(campaign_id)))
 
     def events(
-        self, campaign_id: str, *, after: int = 0, on_rest: Callable[[Campaign], None] = lambda _: None
+        self, campaign_id: str, *, after: int = 0, on_rest: Callable[[Campaign], None] | None = None
     ) -> Iterator[Event]:
         """Every event after that number, once, until the campaign has finished or waits for the human.
 
@@ -169,7 +169,8 @@ class Client:
         def caught_up(last_id: str) -> bool:
             campaign = self.get(campaign_id)
             if rests := campaign.state not in ACTIVE and campaign.last_event <= int(last_id):
-                on_rest(campaign)
+                if on_rest:
+                    on_rest(campaign)
             return rests
 
         yield from map(Event.model_validate_json, self._stream(f"{_path(campaign_id)}/events", str(after), caught_up))

@@ -98,6 +98,7 @@ def test_a_worker_whose_own_disk_is_full_spends_nothing_and_goes_on_later(own):
         campaign = own.submit()
         assert any("is full" in (event.data.get("why") or "") for event in own.client.events(campaign.id))
         assert own.asks() == []
+        subprocess.run(["mount", "-o", "remount,size=16m", trees], check=True)  # another turn may still be writing
+        assert own.client.wait(campaign.id).state == "ready"
     finally:
         subprocess.run(["umount", "--lazy", trees], check=True)
-    assert own.client.wait(campaign.id).state == "ready"

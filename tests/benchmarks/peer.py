@@ -33,7 +33,9 @@ class Council(TypedDict):
 
 def agent(model, project):
     async def call(state):
-        return {"messages": [await model.ainvoke(state["messages"])]}
+        reply = await model.ainvoke(state["messages"])
+        reply.id = uuid.uuid4().hex  # LangGraph puts a message in the place of an earlier one with its id
+        return {"messages": [reply]}
 
     async def tools(state):
         calls = state["messages"][-1].tool_calls

@@ -168,9 +168,9 @@ class Client:
 
         def caught_up(last_id: str) -> bool:
             campaign = self.get(campaign_id)
-            if rests := campaign.state not in ACTIVE and campaign.last_event <= int(last_id):
-                if on_rest:
-                    on_rest(campaign)
+            rests = campaign.state not in ACTIVE and campaign.last_event <= int(last_id)
+            if rests and on_rest:
+                on_rest(campaign)
             return rests
 
         yield from map(Event.model_validate_json, self._stream(f"{_path(campaign_id)}/events", str(after), caught_up))
